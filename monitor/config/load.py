@@ -1,0 +1,69 @@
+"""From TOML to settings."""
+
+import functools
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from monitor.config.settings import Settings
+from monitor.config.types import Duration
+from monitor.errors import MonitorError
+
+Shape = TypeVar("Shape")
+
+
+def load_settings(path: Path | None, overrides: dict[str, Any] | None = None) -> Settings:
+    """Read a settings file. `overrides` are model settings that win over it, for every model."""
+    if path is None:
+        return parse_settings({}, overrides)
+    try:
+        return parse_settings(tomllib.loads(path.read_text("utf-8-sig")), overrides, path.parent)
+    except OSError as error:
+        raise MonitorError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise MonitorError(f"{path} is not UTF-8 text, which TOML requires") from None
+    except (tomllib.TOMLDecodeError, MonitorError) as error:
+        raise MonitorError(f"{path}: {error}") from None
+
+
+def parse_settings(
+    raw: dict[str, Any], overrides: dict[str, Any] | None = None, folder: Path = Path()
+) -> Settings:
+    """Check a parsed file. Each model inherits `[defaults]`, and relative paths start at `folder`."""
+    defaults, models = raw.get("defaults", {}), raw.get("models", {})
+    raw = {**raw, "defaults": _overlay(defaults, overrides or {})}
+    if isinstance(models, dict):
+        raw["models"] = {
+            name: _overlay(_overlay(defaults, own), overrides or {}) for name, own in models.items()
+        }
+    return from_plain(raw, Settings, folder)
+
+
+def from_plain(raw: object, shape: type[Shape], folder: Path = Path()) -> Shape:
+    try:
+        return msgspec.convert(raw, shape, dec_hook=functools.partial(_decode, folder))
+    except msgspec.ValidationError as error:
+        raise MonitorError(str(error).replace("Object contains unknown field", "unknown key")) from None
+
+
+def to_plain(section: msgspec.Struct) -> dict[str, Any]:
+    plain: dict[str, Any] = msgspec.to_builtins(
+        section, enc_hook=lambda value: float(value) if isinstance(value, Duration) else str(value)
+    )
+    return plain
+
+
+def _overlay(under: Any, over: Any) -> Any:
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return under if over == {} else over
+    return {**under, **{key: _overlay(under.get(key, {}), value) for key, value in over.items()}}
+
+
+def _decode(folder: Path, kind: type, value: object) -> object:
+    if kind is Duration:
+        return Duration.parse(value)
+    if kind is Path and isinstance(value, str):
+        return folder / Path(value).expanduser()
+    raise ValueError(f"expected a path, got {value!r}")

@@ -1,0 +1,1 @@
+"""The running service: engines, their stores and the threads that feed them."""

@@ -1,0 +1,1 @@
+"""The event types, and how raw records become them."""

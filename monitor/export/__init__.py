@@ -1,0 +1,1 @@
+"""Metrics, thresholds, the page and the report. They read snapshots only."""

@@ -1,0 +1,1 @@
+"""Pending predictions, early labels and their deadlines."""

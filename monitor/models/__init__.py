@@ -1,0 +1,1 @@
+"""The model's side: adapters, predictors and the serving client."""

@@ -1,0 +1,70 @@
+"""Structured arrays whose fields are declared once, in a Protocol that mypy checks."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Protocol, TypeVar, cast, get_args, get_origin, get_type_hints, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Int32 = Annotated[int, np.int32]
+Int8 = Annotated[int, np.int8]
+
+Row_co = TypeVar("Row_co", covariant=True)
+Row = TypeVar("Row")
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+_WIDTHS = {float: np.float64, int: np.int64, bool: np.bool_}
+
+
+class Records(Protocol[Row_co]):
+    """How mypy sees a structured array: a number gives a row, a name gives a column."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @overload
+    def __getitem__(self, index: int) -> Row_co: ...
+    @overload
+    def __getitem__(self, index: str) -> NDArray[Any]: ...
+    @overload
+    def __getitem__(self, index: slice | NDArray[Any]) -> "Records[Row_co]": ...
+    def __setitem__(self, index: int | str | slice | NDArray[Any], value: Any) -> None: ...
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Row_co]: ...
+    def __array__(self) -> NDArray[Any]: ...
+    def copy(self) -> "Records[Row_co]": ...
+
+
+def record_dtype(protocol: type) -> np.dtype[Any]:
+    """The dtype with a Protocol's fields. Its rows allow `row.field` with the compiler off too."""
+    fields = []
+    for name, hint in get_type_hints(protocol, include_extras=True).items():
+        if hasattr(np.record, name):
+            raise TypeError(f"{protocol.__name__}.{name} is hidden by numpy's own attribute of that name")
+        fields.append((name, get_args(hint)[1] if get_origin(hint) is Annotated else _WIDTHS[hint]))
+    return np.dtype((np.record, np.dtype(fields, align=True)))
+
+
+def zeros(dtype: np.dtype[Any], count: int) -> Records[Any]:
+    return cast("Records[Any]", np.zeros(count, dtype))
+
+
+def joined(parts: list[Records[Row]]) -> Records[Row]:
+    # As bytes, numpy copies whole rows and keeps the dtype; as records it goes field by field.
+    raw = np.concatenate([np.ascontiguousarray(part).view(np.uint8) for part in parts])
+    return cast("Records[Row]", raw.view(parts[0].dtype))
+
+
+@overload
+def grown(array: NDArray[Scalar], count: int) -> NDArray[Scalar]: ...
+@overload
+def grown(array: Records[Row], count: int) -> Records[Row]: ...
+def grown(array: Any, count: int) -> Any:
+    """`array`, or a zero-padded copy, with room for at least `count` rows."""
+    if count <= len(array):
+        return array
+    larger = np.zeros((max(count, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger

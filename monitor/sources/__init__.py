@@ -1,0 +1,1 @@
+"""Kafka, HTTP and files: records in time order."""

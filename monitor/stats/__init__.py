@@ -1,0 +1,1 @@
+"""Compiled statistics. No I/O, no clock and no global random generator."""

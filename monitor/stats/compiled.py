@@ -1,0 +1,58 @@
+"""The one door to numba: a decorator whose cache cannot go stale."""
+
+import functools
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent.parent
+# Compiled code may call, or take constants and row types from, its own folder and these files only.
+_SHARED = ("records.py", "events/batch.py", "stats/compiled.py", "stats/draws.py", "stats/steps.py")
+
+
+def compiled(function: Function) -> Function:
+    """Compile on first call, release the GIL while running, and keep the machine code between runs."""
+    # numba watches only the function's own file, so an edited callee would give stale answers.
+    numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
+    try:
+        return cast("Function", numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    finally:
+        numba.config.CACHE_DIR = os.environ.get("NUMBA_CACHE_DIR", "")
+
+
+def inner(function: Function) -> Function:
+    """For functions that only compiled code calls and that allocate nothing.
+
+    They skip the Python wrapper, which is most of the compile time, and reference counting, which
+    is most of the cost of passing arrays.
+    """
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast("Function", numba.njit(error_model="numpy", **options)(function))
+
+
+@functools.cache
+def _cache_folder(folder: Path) -> str:
+    digest = hashlib.sha256(numba.__version__.encode())
+    for source in [*sorted(folder.glob("*.py")), *(_PACKAGE / name for name in _SHARED)]:
+        digest.update(source.read_bytes())
+    return str(_cache_root() / digest.hexdigest()[:16])
+
+
+@functools.cache
+def _cache_root() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(home) / "conformal-monitor" / "compiled")
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError:
+        # A read-only home costs a compilation at each start, not the start itself.
+        return Path(tempfile.mkdtemp(prefix="conformal-monitor-"))
+    return root

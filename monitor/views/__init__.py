@@ -1,0 +1,1 @@
+"""Plain, read-only pictures of the state, for whatever reports on it."""
