@@ -17,7 +17,3 @@ class Limits(Section, frozen=True, kw_only=True):
 
 class Mapping(Section, frozen=True, kw_only=True):
     """Where an event's fields are in a record. Empty means flat JSON under the standard names."""
-
-
-class ReplaySettings(Section, frozen=True, kw_only=True):
-    """How files are read."""

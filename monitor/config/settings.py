@@ -7,8 +7,9 @@ import msgspec
 
 from monitor.config.alerts import AlertSettings
 from monitor.config.calibration import CalibrationSettings
-from monitor.config.inputs import Limits, ReplaySettings
+from monitor.config.inputs import Limits
 from monitor.config.kafka import KafkaSettings
+from monitor.config.replay import ReplaySettings
 from monitor.config.types import DAY, Duration, Secret, Section, about
 
 

@@ -115,6 +115,7 @@ class ShardView(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     snapshot: Snapshot  # committed state only
     intake: IntakeView = IntakeView()
+    firing: tuple[Episode, ...] = ()  # what on-call should hear of now
     committed: float = 0.0  # wall time of the last commit
     store_error: str = ""  # why commits are failing, if they are
     store_bytes: int = 0

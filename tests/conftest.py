@@ -1,0 +1,8 @@
+import os
+
+from tests.support.shared import ROOT
+
+pytest_plugins = []
+
+# Daemons that tests start must import this checkout, wherever they run.
+os.environ["PYTHONPATH"] = str(ROOT)
