@@ -45,6 +45,7 @@ class ModelView(msgspec.Struct, frozen=True, kw_only=True):
     predictions: dict[str, int]  # matched, expired, defaulted, duplicate, rejected
     pending: int
     pooled: int = 0  # predictions whose segment was past the stream cap
+    segment_by: tuple[str, ...] = ()  # from its settings: a client names its segments by these fields
     time: float  # the model's prediction clock
     prediction_received: float = 0.0  # wall time of the last prediction; 0 if none, and in a replay
     label_received: float = 0.0  # the same for the last label that matched
