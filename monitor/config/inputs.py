@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from monitor.config.types import Section, about
+from monitor.config.types import HOUR, Duration, Section, about
 
 
 class Limits(Section, frozen=True, kw_only=True):
@@ -13,6 +13,14 @@ class Limits(Section, frozen=True, kw_only=True):
     segments: Annotated[int, about("Segment streams of one model, pooled likewise.", ge=0)] = 1000
     classes: Annotated[int, about("Classes of one model.", ge=1)] = 10_000
     request_bytes: Annotated[int, about("The body of an HTTP request.", ge=1)] = 32 * 2**20
+    request_events: Annotated[int, about("Events in one HTTP request or one Kafka message.", ge=1)] = 100_000
+    message_bytes: Annotated[int, about("One Kafka message, or one event of a request.", ge=1)] = 4 * 2**20
+    nesting: Annotated[int, about("Depth of objects and arrays in a message.", ge=4, le=256)] = 128
+    id_length: Annotated[int, about("Characters of an id.", ge=1)] = 1024
+    name_length: Annotated[int, about("Characters of a model, version, segment or class name.", ge=1)] = 256
+    future: Annotated[
+        Duration, about("A time further than this past its receipt is replaced by the receipt time.")
+    ] = Duration(HOUR)
 
 
 class Mapping(Section, frozen=True, kw_only=True):

@@ -1,0 +1,110 @@
+"""JSON text as producers really write it, within the limits on size and depth."""
+
+import codecs
+import json
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import numpy as np
+
+from monitor.config.inputs import Limits
+from monitor.events.faults import Refusal
+from monitor.records import Ints
+
+Text = bytes | msgspec.Raw
+
+_CHUNK = 2**18  # bytes scanned at a time, which bounds memory and lets a refusal come early
+_ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
+_STEPS = np.zeros(256, np.int8)
+_STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
+
+
+def parse(text: Text) -> object:
+    """Any JSON value. Raises `Refusal`."""
+    try:
+        try:
+            return msgspec.json.decode(text)
+        except ValueError:
+            # The standard library also reads what Python writes: NaN, Infinity and lone surrogates.
+            return json.loads(bytes(text).decode("utf-8-sig"))
+    except UnicodeError:
+        raise Refusal("malformed", "not JSON: the bytes are not UTF-8 text") from None
+    except (ValueError, RecursionError) as error:
+        raise Refusal("malformed", f"not JSON: {error}") from None
+
+
+def past_limits(texts: Sequence[Text], limits: Limits) -> dict[int, Refusal]:
+    """The texts that are too long or too deep, found without parsing them."""
+    # Valid JSON spends two bytes on each level, so most messages are too short to need a look.
+    harmless = min(2 * limits.nesting, limits.message_bytes)
+    if max(map(len, texts), default=0) <= harmless:
+        return {}
+    refused = {}
+    for position, text in enumerate(texts):
+        if len(text) > limits.message_bytes:
+            refused[position] = oversize(len(text), limits)
+        elif len(text) > harmless and _too_deep(bytes(text), limits.nesting):
+            refused[position] = Refusal("too_large", f"nested deeper than `limits.nesting`, {limits.nesting}")
+    return refused
+
+
+def oversize(size: int, limits: Limits) -> Refusal:
+    return Refusal("too_large", f"{size:,} bytes; `limits.message_bytes` is {limits.message_bytes:,}")
+
+
+def too_many(limits: Limits) -> Refusal:
+    return Refusal("too_large", f"more events than `limits.request_events`, {limits.request_events:,}")
+
+
+def elements(body: bytes, limits: Limits) -> Sequence[Text]:
+    """The text of each element of an array; anything else is its own only element. Raises `Refusal`."""
+    body = body.removeprefix(codecs.BOM_UTF8).strip()
+    if not body.startswith(b"["):
+        return [body]
+    # msgspec cannot stop at a count, so it gets only bodies too short to hold a harmful one.
+    if len(body) > 16 * limits.request_events:
+        return _split(body, limits)
+    try:
+        found = _ELEMENTS.decode(body)
+    except (ValueError, RecursionError):
+        return _split(body, limits)
+    if len(found) > limits.request_events:
+        raise too_many(limits)
+    return found
+
+
+def _split(body: bytes, limits: Limits) -> list[bytes]:
+    """Cut an array at its own commas, so that an element that is not JSON spoils no other."""
+    cuts, end = [0], None
+    for places, marks, depths in _structure(body):
+        cuts += places[(depths == 1) & (marks == ord(","))].tolist()
+        if len(cuts) > limits.request_events:
+            raise too_many(limits)
+        if len(closed := places[depths == 0]):
+            end = int(closed[0])
+            break
+    if end != len(body) - 1 or not body.endswith(b"]"):
+        raise Refusal("malformed", "not JSON: the array does not end where the body does")
+    parts = [body[start + 1 : stop].strip() for start, stop in zip(cuts, [*cuts[1:], end], strict=True)]
+    return [] if parts == [b""] else parts
+
+
+def _too_deep(text: bytes, nesting: int) -> bool:
+    if text.count(b"{") + text.count(b"[") <= nesting:
+        return False
+    return any(depths.max(initial=0) > nesting for _, _, depths in _structure(text))
+
+
+def _structure(text: bytes) -> Iterator[tuple[Ints, np.typing.NDArray[np.uint8], Ints]]:
+    """For each bracket and comma outside strings: its place, its byte, and the depth just after it."""
+    unescaped = np.frombuffer(text.replace(b"\\\\", b"__").replace(b'\\"', b"__"), np.uint8)
+    depth, quoted = 0, False
+    for start in range(0, len(unescaped), _CHUNK):
+        chunk = unescaped[start : start + _CHUNK]
+        inside = np.logical_xor.accumulate(chunk == ord('"')) ^ quoted
+        folded = chunk | 0x20  # makes square brackets curly
+        places = np.flatnonzero(((folded == ord("{")) | (folded == ord("}")) | (chunk == ord(","))) & ~inside)
+        marks = chunk[places]
+        depths = depth + np.cumsum(_STEPS[marks], dtype=np.int64)
+        yield places + start, marks, depths
+        depth, quoted = int(depths[-1]) if len(depths) else depth, bool(inside[-1])
