@@ -1,0 +1,1 @@
+"""Kafka as a source of events, and the topics that the monitor writes."""
