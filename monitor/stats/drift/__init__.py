@@ -1,0 +1,1 @@
+"""Evidence that a stream has changed, as signals at points that the steps alone fix."""
