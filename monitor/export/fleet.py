@@ -19,3 +19,7 @@ def owned_models(shards: Iterable[ShardView]) -> dict[str, tuple[ShardView, Mode
 def urgency(episode: Episode) -> tuple[bool, bool, float]:
     """Sorts the episode that matters most last."""
     return episode.severity == "page", episode.end is None, episode.start
+
+
+def from_zero(outcomes: tuple[str, ...], counts: dict[str, int]) -> dict[str, int]:
+    return dict.fromkeys(outcomes, 0) | counts

@@ -1,7 +1,6 @@
 """/metrics, built at scrape time from a view. The names and their meanings are in `catalogue`."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from functools import cache
 from itertools import accumulate
 
@@ -10,7 +9,7 @@ from prometheus_client import CollectorRegistry, PlatformCollector, ProcessColle
 from monitor.events.batch import IGNORED, KINDS, REASONS
 from monitor.export import catalogue as names
 from monitor.export.exposition import Scrape, labels
-from monitor.export.fleet import LABEL_OUTCOMES, PREDICTION_OUTCOMES, owned_models, urgency
+from monitor.export.fleet import LABEL_OUTCOMES, PREDICTION_OUTCOMES, from_zero, owned_models, urgency
 from monitor.views.alerts import MODEL_ALERTS, AlertsView, Episode
 from monitor.views.calibration import CalibrationView, ClassView, TargetView
 from monitor.views.snapshot import DELAY_BOUNDS, DaemonView, IntakeView, ModelView, ShardView, SourceView
@@ -61,12 +60,12 @@ def _shard(out: Scrape, shard: ShardView) -> None:
     out.add(names.IGNORED_RECORDS, pairs, snapshot.ignored)
     out.add(names.RETIMED_RECORDS, pairs, snapshot.retimed)
     _intake(out, pairs, shard.intake)
-    for outcome, count in _from_zero(PREDICTION_OUTCOMES, snapshot.unowned):
+    for outcome, count in from_zero(PREDICTION_OUTCOMES, snapshot.unowned).items():
         out.add(names.PREDICTIONS, f'model="",{_pair("outcome", outcome)},{pairs}', count)
     for source in snapshot.sources or (SourceView(name="default", labels={}, waiting=0),):
         name = labels(source=source.name)
         out.add(names.WAITING_LABELS, f"{name},{pairs}", source.waiting)
-        for outcome, count in _from_zero(LABEL_OUTCOMES, source.labels):
+        for outcome, count in from_zero(LABEL_OUTCOMES, source.labels).items():
             out.add(names.LABELS, f"{name},{_pair('outcome', outcome)},{pairs}", count)
     for kind in KINDS:
         for reason in REASONS[IGNORED + 1 :]:
@@ -128,7 +127,7 @@ def _model(out: Scrape, shard: str, model: ModelView) -> None:
     out.add(names.EVENT_TIME, pairs, model.time)
     out.add(names.LAST_PREDICTION_TIME, pairs, model.prediction_received or None)
     out.add(names.LAST_LABEL_TIME, pairs, model.label_received or None)
-    for outcome, count in _from_zero(PREDICTION_OUTCOMES, model.predictions):
+    for outcome, count in from_zero(PREDICTION_OUTCOMES, model.predictions).items():
         out.add(names.PREDICTIONS, f"{pairs},{_pair('outcome', outcome)}", count)
     _delays(out, pairs, model)
     _versions(out, pairs, model)
@@ -225,10 +224,6 @@ def _class(out: Scrape, target_pairs: str, view: ClassView, warming: bool) -> No
     if not warming:
         out.add(names.CLASS_COVERAGE, pairs, view.coverage.recent)
         out.add(names.CLASS_THRESHOLD, pairs, view.threshold)
-
-
-def _from_zero(outcomes: tuple[str, ...], counts: dict[str, int]) -> Iterable[tuple[str, int]]:
-    return (dict.fromkeys(outcomes, 0) | counts).items()
 
 
 @cache

@@ -43,4 +43,5 @@ class CalibrationView(msgspec.Struct, frozen=True, kw_only=True):
     warming: bool  # too few labels for a threshold of its own
     window_size: int
     unknown_class_labels: int = 0
+    gauge_span: int = 1000  # scored predictions that a recent coverage spans
     targets: tuple[TargetView, ...]

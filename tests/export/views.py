@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from monitor.export.history import History
 from monitor.views.alerts import AlertsView, Episode
 from monitor.views.calibration import CalibrationView, ClassView, Coverage, TargetView
 from monitor.views.snapshot import (
@@ -168,3 +169,12 @@ def everything():
         sources=(SourceView(name="default", labels={"matched": 5000, "orphaned": 6}, waiting=0),),
     )
     return daemon(replace(first, intake=intake, store_error="No space left on device"), second)
+
+
+def history_of(snapshot, samples=60, step=60.0):
+    """A history in which each of the snapshot's models has looked as it does now."""
+    history = History()
+    for age in reversed(range(samples)):
+        models = tuple(replace(each, time=each.time - age * step) for each in snapshot.models)
+        history.add(replace(snapshot, models=models))
+    return history
