@@ -1,15 +1,19 @@
 """A durable, ordered map of bytes with atomic commits. The only importer of RocksDB."""
 
+from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, cast
+from typing import Any, Protocol
 
 import rocksdict
 
 from monitor.errors import MonitorError
 
 _MB = 2**20
+_COMMITS = b"c"
+_REMEDY = "Restore a backup, or move the folder away to start afresh"
 
 
 class StoreError(MonitorError):
@@ -48,54 +52,110 @@ class Store:
     def __init__(self, folder: Path, *, durable: bool = True) -> None:
         """A store that is not `durable` skips the write-ahead log: it is scratch space for a replay."""
         self.folder = folder
-        self._write = rocksdict.WriteOptions()
-        self._write.sync = durable  # type: ignore[assignment, method-assign]
-        self._write.disable_wal = not durable
-        try:
+        options: Any = rocksdict.WriteOptions()  # its stubs describe these properties as methods
+        options.sync, options.disable_wal = durable, not durable
+        self._write = options
+        # RocksDB takes a folder that has lost its log or its CURRENT file for an older or an empty one.
+        # This file, which trails the count of commits, tells the difference.
+        self._witness = folder / "COMMITS"
+        with self._explained("open"):
             folder.mkdir(parents=True, exist_ok=True)
-            self._db = rocksdict.Rdict(str(folder), _options())
-        except Exception as error:  # rocksdict raises nothing narrower
-            raise StoreError(f"cannot open the state in {folder}: {error}") from None
+            witnessed = int(self._witness.read_text() or 0) if self._witness.exists() else None
+            self._db: rocksdict.Rdict | None = rocksdict.Rdict(str(folder), _options(create=not witnessed))
+            self._witness.touch()
+        self.commits = int(self.get(_COMMITS) or 0)
+        if self.commits < (witnessed or 0):
+            self.close()
+            raise StoreError(
+                f"the state in {folder} is damaged: it holds {self.commits} of its {witnessed} commits. "
+                f"{_REMEDY}"
+            )
+
+    @property
+    def empty(self) -> bool:
+        return next(self.scan(b"", b"\xff"), None) is None
+
+    @property
+    def size(self) -> int:
+        """Bytes on disk."""
+        with suppress(OSError):  # files come and go as RocksDB compacts
+            return sum(file.stat().st_size for file in self.folder.iterdir())
+        return 0
 
     def get(self, key: bytes) -> bytes | None:
-        return cast("bytes | None", self._db.get(key))
+        return self.get_many([key])[0]
 
     def get_many(self, keys: list[bytes]) -> list[bytes | None]:
-        return list(map(self._db.get, keys))
+        with self._explained("read"):
+            return list(map(self._open().get, keys))
 
     def scan(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
         """Entries from `start` up to but without `stop`, as they stood at the first one."""
-        cursor = self._db.iter()
-        cursor.seek(start)
-        while cursor.valid() and (key := cursor.key()) < stop:
-            yield key, cursor.value()
-            cursor.next()
-        cursor.status()
+        with self._explained("read"):
+            cursor = self._open().iter()
+            cursor.seek(start)
+            while cursor.valid() and (key := cursor.key()) < stop:
+                yield key, cursor.value()
+                cursor.next()
+            cursor.status()
 
     def commit(self, writes: Writes) -> None:
+        """All or nothing. After a StoreError, the same writes may be tried again."""
         batch = rocksdict.WriteBatch(raw_mode=True)
         for start, stop in writes.ranges:
             batch.delete_range(start, stop)
-        for key in writes.deletes:
-            batch.delete(key)
-        put = batch.put
-        for key, value in zip(writes.keys, writes.values, strict=True):
-            put(key, value)
+        deque(map(batch.delete, writes.deletes), maxlen=0)
+        deque(map(batch.put, writes.keys, writes.values), maxlen=0)
+        count = str(self.commits + 1).encode()
+        batch.put(_COMMITS, count)
         try:
-            self._db.write(batch, self._write)
-        except Exception as error:
-            raise StoreError(f"cannot write the state in {self.folder}: {error}") from None
+            with self._explained("write"):
+                self._open().write(batch, self._write)
+        except StoreError:
+            self.close()  # RocksDB stays read-only after a failed write, until it is opened again
+            raise
+        self.commits += 1
+        with suppress(OSError), self._witness.open("r+b") as witness:
+            witness.write(count)
 
     def close(self) -> None:
-        self._db.close()
+        if self._db is not None:
+            with suppress(Exception):  # it flushes what the log already holds, which fails on a full disk
+                self._db.close()
+            self._db = None
+
+    def _open(self) -> rocksdict.Rdict:
+        if self._db is None:
+            self._db = rocksdict.Rdict(str(self.folder), _options(create=False))
+        return self._db
+
+    @contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # rocksdict raises nothing narrower
+            damaged = verb != "write" and not isinstance(error, OSError) and "No space" not in str(error)
+            advice = f". If it is damaged: {_REMEDY}" if damaged else ""
+            raise StoreError(f"cannot {verb} the state in {self.folder}: {error}{advice}") from None
 
 
-def _options() -> rocksdict.Options:
+def _options(*, create: bool) -> rocksdict.Options:
+    # Indexes and filters are split into blocks that share one bounded cache, or they would grow with the ids.
     table = rocksdict.BlockBasedOptions()
+    table.set_block_cache(rocksdict.Cache(64 * _MB))
     table.set_bloom_filter(10, False)
+    table.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
+    table.set_partition_filters(True)
+    table.set_cache_index_and_filter_blocks(True)
+    table.set_pin_top_level_index_and_filter(True)
     options = rocksdict.Options(raw_mode=True)
-    options.create_if_missing(True)
+    options.create_if_missing(create)
     options.set_block_based_table_factory(table)
     options.set_compression_type(rocksdict.DBCompressionType.none())
     options.set_write_buffer_size(32 * _MB)
+    options.set_max_open_files(512)
+    options.set_keep_log_file_num(2)
+    options.set_max_log_file_size(_MB)
+    # The default would open a log that is damaged in the middle, and drop the rest in silence.
+    options.set_wal_recovery_mode(rocksdict.DBRecoveryMode.tolerate_corrupted_tail_records())
     return options
