@@ -158,18 +158,24 @@ def hash_text(text: str) -> int:
     return int.from_bytes(xxhash.xxh3_64_digest(text.encode()), "little", signed=True)
 
 
-def class_token(value: str | float) -> int:
-    """One word for a class, the same for `1`, `"1"`, `1.0` and `true`: a number's bits, else a hash."""
+def class_number(value: str | float) -> float:
+    """A class or label as a number, with `true` as 1; NaN if it is not a finite one."""
     if isinstance(value, str):
         try:
-            number = float({"true": "1", "false": "0"}.get(value.lower(), value))
+            value = float({"true": "1", "false": "0"}.get(value.lower(), value))
         except ValueError:
-            return hash_text(value)
-        if not math.isfinite(number):
-            return hash_text(value)
-        value = number
-    token: int = struct.unpack("<q", struct.pack("<d", value + 0.0))[0]  # adding zero turns -0 into 0
-    return token
+            return math.nan
+    return value + 0.0 if math.isfinite(value) else math.nan  # adding zero turns -0 into 0
+
+
+def class_token(value: str | float) -> int:
+    """One word for a class, the same for `1`, `"1"`, `1.0` and `true`: a number's bits, else a hash."""
+    number = class_number(value)
+    return (
+        hash_text(str(value))
+        if math.isnan(number)
+        else int(struct.unpack("<q", struct.pack("<d", number))[0])
+    )
 
 
 def _gather(values: NDArray[Any], starts: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:

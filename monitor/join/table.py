@@ -1,0 +1,184 @@
+"""The ids touched since the last checkpoint: a hash table in front of the store, emptied at each one."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.join.chains import append_row
+from monitor.join.rows import END, ENTRY, PARTY, ROW, STORED_WORDS, TIMER, USED, Entry, Memory
+from monitor.records import Bools, Ints, Records, grown, zeros
+from monitor.state.store import Reader, Writes
+from monitor.stats.compiled import compiled, inner
+from monitor.stats.steps import STEP
+
+PREFIX = b"j"
+_KEY = np.dtype([("prefix", "S1"), ("key", ">u8"), ("key_high", "<i8")])
+_NOWHERE = 0  # an entry that stays empty, for records that have no id
+
+
+class Table:
+    def __init__(self, store: Reader, stored: int) -> None:
+        """`stored` is how many ids the store holds."""
+        self._store = store
+        self.stored = stored
+        self._buckets = np.zeros(1024, np.int32)
+        words = np.zeros(1024)
+        self.memory = Memory(
+            used=zeros(USED, 1),
+            entries=zeros(ENTRY, 512),
+            rows=zeros(ROW, 512),
+            words=words,
+            integers=words.view(np.int64),
+            steps=zeros(STEP, 512),
+            timers=zeros(TIMER, 512),
+            parties=zeros(PARTY, 0),
+            segments=np.empty(0, np.int64),
+        )
+        self._clear()
+
+    @property
+    def bytes_used(self) -> int:
+        used = self.memory.used[0]
+        return int(used.entries * ENTRY.itemsize + used.rows * ROW.itemsize + used.words * 8)
+
+    def reserve(self, **more: int) -> None:
+        """Make room in the named arrays for this many more."""
+        for name, count in more.items():
+            array = getattr(self.memory, name)
+            larger = grown(array, int(self.memory.used[name][0]) + count)
+            if larger is not array:
+                views = {"integers": larger.view(np.int64)} if name == "words" else {}
+                self.memory = self.memory._replace(**{name: larger}, **views)
+
+    def locate(self, keys: Ints, highs: Ints, wanted: Bools) -> Ints:
+        """The entry of each wanted id, read from the store if it is not in memory."""
+        self.reserve(entries=len(keys))
+        known = int(self.memory.used[0].entries)
+        if 2 * (known + len(keys)) > len(self._buckets):
+            self._buckets = np.zeros(1 << (2 * (known + len(keys))).bit_length(), np.int32)
+            old = self.memory.entries[1:known]
+            self.memory.used[0].entries = 1
+            _place(
+                self.memory, self._buckets, old["key"].copy(), old["key_high"].copy(), np.ones(len(old), bool)
+            )
+        places = _place(self.memory, self._buckets, keys, highs, wanted)
+        if self.stored:
+            self._read(np.arange(known, self.memory.used[0].entries))
+        return places
+
+    def flush(self, writes: Writes) -> None:
+        """Add the changed ids to a checkpoint, which must be committed before the next call."""
+        entries = self.memory.entries[: self.memory.used[0].entries]
+        emptied = entries["first"] == END
+        writes.deletes += self._keys(np.flatnonzero(entries["stored"] & emptied))
+        changed = self._by_key(np.flatnonzero(entries["changed"] & ~emptied))
+        packed, ends = _pack(self.memory, self._row_words(), changed)
+        data = packed.data.cast("B").tobytes()
+        writes.keys += self._keys(changed)
+        writes.values += [data[start:stop] for start, stop in itertools.pairwise((8 * ends).tolist())]
+        self.stored += int((~emptied).sum() - entries["stored"].sum())
+        self._clear()
+
+    def _read(self, new: Ints) -> None:
+        values = self._store.get_many(self._keys(new))
+        found = list(filter(None, values))
+        if not found:
+            return
+        packed = np.frombuffer(bytearray().join(found), np.int64)
+        sizes = np.fromiter(map(len, found), np.int64, len(found)) // 8
+        self.reserve(rows=len(packed) // STORED_WORDS, words=len(packed))
+        _unpack(self.memory, self._row_words(), new[np.fromiter(map(bool, values), bool)], packed, sizes)
+
+    def _by_key(self, places: Ints) -> Ints:
+        # The store inserts sorted keys about twice as fast.
+        return places[np.argsort(self.memory.entries["key"][places].view(np.uint64))]
+
+    def _keys(self, places: Ints) -> list[bytes]:
+        keys = np.empty(len(places), _KEY)
+        keys["prefix"] = PREFIX
+        keys["key"] = self.memory.entries["key"][places].view(np.uint64)
+        keys["key_high"] = self.memory.entries["key_high"][places]
+        return keys.view(f"V{_KEY.itemsize}").tolist()  # type: ignore[no-any-return]
+
+    def _row_words(self) -> Ints:
+        return np.asarray(self.memory.rows).view(np.int64).reshape(len(self.memory.rows), -1)
+
+    def _clear(self) -> None:
+        used = self.memory.used[0]
+        np.asarray(self.memory.entries[: used.entries]).view(np.uint8).fill(0)
+        self.memory.entries["first"][_NOWHERE] = END
+        self._buckets.fill(_NOWHERE)
+        used.entries, used.rows, used.words = 1, 0, 0
+
+
+@compiled
+def _place(memory: Memory, buckets: NDArray[Any], keys: Ints, highs: Ints, wanted: Bools) -> Ints:
+    places = np.zeros(len(keys), np.int64)
+    for index in range(len(keys)):
+        if wanted[index]:
+            bucket = _probe(memory.entries, buckets, keys[index], highs[index])
+            if buckets[bucket] == _NOWHERE:
+                buckets[bucket] = memory.used[0].entries
+                memory.used[0].entries += 1
+                entry = memory.entries[buckets[bucket]]
+                entry.key, entry.key_high = keys[index], highs[index]
+                if entry.length == 0:  # otherwise the buckets are being rebuilt around it
+                    entry.first = END
+            places[index] = buckets[bucket]
+    return places
+
+
+@inner
+def _probe(entries: Records[Entry], buckets: NDArray[Any], key: int, high: int) -> int:
+    bucket = (key ^ high) & (len(buckets) - 1)
+    while buckets[bucket] != _NOWHERE:
+        entry = entries[int(buckets[bucket])]
+        if entry.key == key and entry.key_high == high:
+            break
+        bucket = (bucket + 1) & (len(buckets) - 1)
+    return bucket
+
+
+@compiled
+def _pack(memory: Memory, row_words: Ints, places: Ints) -> tuple[Ints, Ints]:
+    """The stored form of these entries end to end, and their bounds."""
+    size = 0
+    for index in range(memory.used[0].rows):
+        size += STORED_WORDS + memory.rows[index].word_count
+    packed, ends = np.empty(size, np.int64), np.zeros(len(places) + 1, np.int64)
+    end = 0
+    for index in range(len(places)):
+        at = memory.entries[places[index]].first
+        while at != END:
+            row = memory.rows[at]
+            _copy(row_words[at], 0, packed, end, STORED_WORDS)
+            _copy(memory.integers, row.words_at, packed, end + STORED_WORDS, row.word_count)
+            end += STORED_WORDS + row.word_count
+            at = row.following
+        ends[index + 1] = end
+    return packed[:end], ends
+
+
+@compiled
+def _unpack(memory: Memory, row_words: Ints, places: Ints, packed: Ints, sizes: Ints) -> None:
+    used = memory.used[0]
+    at = 0
+    for index in range(len(places)):
+        entry = memory.entries[places[index]]
+        end = at + sizes[index]
+        while at < end:
+            row = append_row(memory, entry, 0, 0, 0.0, 0.0)
+            _copy(packed, at, row_words[used.rows - 1], 0, STORED_WORDS)
+            _copy(packed, at + STORED_WORDS, memory.integers, used.words, row.word_count)
+            row.words_at = used.words
+            used.words += row.word_count
+            at += STORED_WORDS + row.word_count
+        entry.stored, entry.changed = True, False
+
+
+@inner
+def _copy(source: Ints, start: int, target: Ints, at: int, count: int) -> None:
+    for offset in range(count):
+        target[at + offset] = source[start + offset]
