@@ -29,7 +29,7 @@ class ModelSettings(CalibrationSettings, frozen=True, kw_only=True):
         about("The label of a prediction that has none at its deadline. All learning then waits for it."),
     ] = None
     retire_after: Annotated[
-        Duration, about("A model or segment with no record for this long, and none pending, is forgotten.")
+        Duration, about("A model or segment that no record reaches for this long is forgotten.")
     ] = Duration(90 * DAY)
     alerts: AlertSettings = AlertSettings()
 

@@ -10,6 +10,7 @@ import msgspec
 
 from monitor.errors import MonitorError
 
+TOKEN_VARIABLE = "CONFORMAL_MONITOR_TOKEN"
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 YEAR = 365.25 * DAY
 _UNITS = {"y": YEAR, "w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": 1.0, "ms": 0.001}
