@@ -1,0 +1,175 @@
+"""The daemon as a whole: its threads, from start to clean stop. It installs no signal handlers."""
+
+import logging
+import socket
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Self
+from urllib.parse import urlsplit
+
+import uvicorn
+
+from monitor.config.settings import Settings
+from monitor.daemon.access import Access
+from monitor.daemon.api import application
+from monitor.daemon.crew import Crew, Solo
+from monitor.daemon.warmup import warm_up
+from monitor.daemon.worker import Worker
+from monitor.errors import MonitorError
+from monitor.events.batch import Batch
+from monitor.sources.http import Inbox
+from monitor.state.folder import locked
+from monitor.version import VERSION
+from monitor.views.snapshot import DaemonView
+
+log = logging.getLogger(__name__)
+
+_CHORE_SECONDS = 1.0
+_CHORE_SHARE = 0.01  # of a core; with many streams, chores come less often
+
+
+class Service:
+    def __init__(self, settings: Settings, *, afresh: bool = False) -> None:
+        self.settings, self._afresh = settings, afresh
+        self.stop = threading.Event()
+        self.inbox = Inbox(2 * settings.limits.request_bytes)
+        self._started, self._settings_ok = time.time(), True
+        self._failure: BaseException | None = None
+        self._undo = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as undo:
+            undo.enter_context(locked(self.settings.state))
+            self._crew: Crew = Solo(self.settings, _warm_starts(self.settings), self.inbox, self._afresh)
+            listener = undo.enter_context(_listen(self.settings.listen))
+            self._host, port = listener.getsockname()[:2]
+            self.url = f"http://{f'[{self._host}]' if ':' in self._host else self._host}:{port}"
+            self.access = Access(self.settings, self._host)
+            log.info("listening", extra={"url": self.url, "version": VERSION})
+            if self.access.shut:
+                log.warning("there is no token, so posting, commands and raw records are refused")
+            server = uvicorn.Server(
+                uvicorn.Config(
+                    application(self),
+                    lifespan="off",
+                    ws="none",
+                    log_config=None,
+                    access_log=False,
+                    proxy_headers=False,
+                    server_header=False,
+                    timeout_keep_alive=75,
+                    timeout_graceful_shutdown=3,
+                )
+            )
+            # These unwind from the bottom: the work stops first, so that requests in hand are answered.
+            undo.callback(self._thread("http", lambda: server.run([listener])).join)
+            undo.callback(setattr, server, "should_exit", True)
+            undo.callback(self._thread("work", self._work).join)
+            undo.callback(self._thread("chores", self._do_chores).join)
+            undo.callback(self.stop.set)
+            self._undo = undo.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._undo.close()
+        if self._failure:
+            raise self._failure
+
+    @property
+    def workers(self) -> Sequence[Worker]:
+        return self._crew.workers
+
+    @property
+    def ready(self) -> bool:
+        return self._crew.ready.is_set() and not self.stop.is_set()
+
+    def wait_ready(self, timeout: float | None = None) -> bool:
+        """False if the service stopped, or the time ran out, before it was ready."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while not (self.ready or self.stop.is_set() or time.monotonic() > deadline):
+            self._crew.ready.wait(0.05)
+        return self.ready
+
+    def view(self) -> DaemonView:
+        return DaemonView(
+            version=VERSION,
+            started=self._started,
+            ready=self.ready,
+            settings_ok=self._settings_ok,
+            shards=tuple(worker.view() for worker in self.workers),
+        )
+
+    def reload(self, load: Callable[[], Settings]) -> None:
+        """Take new settings; or, if they cannot be used, keep the old ones and show that."""
+        try:
+            settings = load()
+            _check_reloadable(self.settings, settings)
+            access, warm_starts = Access(settings, self._host), _warm_starts(settings)
+            self._crew.reload(settings, warm_starts)
+        except MonitorError as error:
+            self._settings_ok = False
+            log.error("the settings were not reloaded, and the old ones stay", extra={"cause": str(error)})
+        else:
+            self.settings, self.access, self._settings_ok = settings, access, True
+            logging.getLogger("monitor").setLevel(settings.log_level.upper())
+            log.info("the settings were reloaded")
+
+    def _work(self) -> None:
+        warm_up()
+        if not self.stop.is_set():
+            self._crew.run(self.stop)
+
+    def _do_chores(self) -> None:
+        pause = _CHORE_SECONDS
+        while not self.stop.wait(pause):
+            before = time.thread_time()
+            for worker in self.workers:
+                worker.do_chores()
+            pause = min(max(_CHORE_SECONDS, (time.thread_time() - before) / _CHORE_SHARE), 10.0)
+
+    def _thread(self, name: str, work: Callable[[], None]) -> threading.Thread:
+        """When any thread ends, the service ends: half a monitor would look healthy."""
+
+        def run() -> None:
+            try:
+                work()
+            except BaseException as error:
+                self._failure = self._failure or error
+            finally:
+                self.stop.set()
+
+        thread = threading.Thread(target=run, name=name, daemon=True)
+        thread.start()
+        return thread
+
+
+def _warm_starts(settings: Settings) -> Mapping[str, Batch]:
+    if not any(model.calibration_file for model in (settings.defaults, *settings.models.values())):
+        return {}
+    from monitor.sources.files import read_warm_starts  # DuckDB is slow to import
+
+    return read_warm_starts(settings)
+
+
+def _check_reloadable(old: Settings, new: Settings) -> None:
+    changed = [name for name in ("listen", "state") if getattr(old, name) != getattr(new, name)]
+    changed += ["[kafka]"] * ((old.kafka is None) != (new.kafka is None))
+    if changed:
+        raise MonitorError(f"a change to {' or '.join(changed)} needs a restart")
+
+
+def _listen(address: str) -> socket.socket:
+    try:
+        parts = urlsplit(f"//{address}")
+        if parts.port is None:
+            raise ValueError("write it as HOST:PORT")
+        host = parts.hostname or "0.0.0.0"
+        listener = socket.create_server(
+            (host, parts.port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
+        )
+    except (OSError, ValueError) as error:
+        raise MonitorError(f"cannot listen on {address!r}: {error}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # accepted sockets inherit it
+    return listener
