@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SEED ?= 0
+
+.PHONY: demo test lint format docs
+
+demo: $(VENV)/.runtime
+	$(BIN)/conformal-monitor demo
+
+test: $(VENV)/.dev
+	$(BIN)/conformal-monitor warm-up
+	$(BIN)/pytest $(TESTS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+# Long runs. The tests hold a short form of each.
+
+# Set-up. A stamp file marks each set of packages as installed.
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runtime: pyproject.toml .constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint .constraints.txt --editable .
+	touch $@
+
+$(VENV)/.%: pyproject.toml .constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint .constraints.txt --editable '.[$*]'
+	touch $@
