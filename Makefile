@@ -22,7 +22,15 @@ format: $(VENV)/.dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
+.PHONY: dashboards
+dashboards: $(VENV)/.dev
+	$(BIN)/python -m deploy.grafana.source.build
+
 # Long runs. The tests hold a short form of each.
+
+.PHONY: image-check
+image-check: $(VENV)/.dev
+	$(BIN)/pytest -s tests/deploy/image_check.py
 
 # Set-up. A stamp file marks each set of packages as installed.
 
