@@ -33,7 +33,9 @@ class TargetView(msgspec.Struct, frozen=True, kw_only=True):
     extrapolated: int = 0
     risk: float | None = None  # multi-label sets: the recent mean false-negative rate
     risk_sum: float = 0.0
-    classes: tuple[ClassView, ...] = ()
+    classes: tuple[ClassView, ...] = ()  # at most `class_series` of them
+    # Under per-class calibration, in place of `threshold`. A class not named is warming, and in every set.
+    class_thresholds: dict[str, float] | None = None
 
 
 class CalibrationView(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,3 +47,5 @@ class CalibrationView(msgspec.Struct, frozen=True, kw_only=True):
     unknown_class_labels: int = 0
     gauge_span: int = 1000  # scored predictions that a recent coverage spans
     targets: tuple[TargetView, ...]
+    raps_penalty: float = 0.0
+    raps_free_ranks: int = 0

@@ -1,0 +1,207 @@
+"""How a threshold follows the scores: one rule for each method.
+
+A *stamp* here is one track's part of a ticket: the threshold issued, the frozen one, then the method's notes.
+"""
+
+import math
+
+import numpy as np
+
+from monitor.records import Floats, Records
+from monitor.stats.calibration import tree
+from monitor.stats.calibration.layout import ACI, ADAPTIVE, DTACI, PID, SPLIT, Expert, Lane, Stream, Track
+from monitor.stats.calibration.window import boost
+from monitor.stats.compiled import inner
+
+THRESHOLD, FROZEN, NOTES = range(3)
+
+# `adaptive`. Steps are for a miss rate of 0.1 and shrink with a smaller one.
+FAST_STEPS = (0.0, 0.001, 0.004, 0.016)
+_LEAST_LEVEL, _MOST_LEVEL = 0.15, 6.0  # of an expert, in multiples of the miss rate
+_MEMORY = 2000.0  # labels over which the experts are compared
+_SHARPNESS = 1.0
+_SLOW_STEP, _SLOW_GAIN = 0.001, 0.1
+_MOST_OFFSET = 0.5  # tied scores cover too much at any level, which must not wind the integrator up
+
+# `dtaci`, as in Gibbs and Candès, "Conformal inference for online prediction with arbitrary distribution shifts".
+DTACI_STEPS = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.064, 0.128)
+_DTACI_SPAN = 500.0
+
+_PID_SATURATION = 1.0
+
+
+@inner
+def threshold_for(
+    pages: Floats, stream: Stream, lane: Lane, track: Track, weight: float
+) -> tuple[float, bool]:
+    """The threshold for a prediction of this weight, NaN while warming, and whether it is extrapolated."""
+    if (lane.baseline_labels if stream.method == SPLIT else lane.labels) < track.needs:
+        return math.nan, False
+    if stream.method == SPLIT:
+        return tree.quantile(pages, lane.baseline, track.alpha, weight), False
+    if stream.method == PID and track.rounds:
+        angle = track.surplus * math.log(track.rounds) / (track.rounds * _PID_SATURATION)
+        if abs(angle) >= math.pi / 2:
+            return math.copysign(math.inf, angle), False
+        return track.offset + _score_range(pages, lane) * math.tan(angle), False
+    own = weight * boost(stream, lane, lane.learned)
+    threshold = tree.quantile(pages, lane.ranked, track.level, own)
+    if stream.method == ADAPTIVE and threshold == math.inf:
+        return _extrapolated(pages, lane, track, own), True
+    return threshold, False
+
+
+@inner
+def refresh(pages: Floats, stream: Stream, lane: Lane, track: Track, experts: Records[Expert]) -> None:
+    """Bring the thresholds up to date with the window."""
+    track.threshold, track.extrapolated = threshold_for(pages, stream, lane, track, lane.usual_weight)
+    for index in range(len(experts)):
+        expert = experts[index]
+        expert.threshold = tree.quantile(pages, lane.ranked, expert.level, lane.usual_weight)
+        if stream.method == ADAPTIVE and expert.threshold == math.inf and lane.ranked:
+            expert.threshold = pages[tree.last_entry(pages, lane.ranked)]
+
+
+@inner
+def write_notes(stream: Stream, experts: Records[Expert], stamp: Floats) -> None:
+    for index in range(len(experts)):
+        stamp[NOTES + index] = experts[index].threshold
+        if stream.method == DTACI:
+            stamp[NOTES + len(experts) + index] = experts[index].level
+
+
+@inner
+def missed(scores: Floats, threshold: float) -> float:
+    """The share of a label's scores above the threshold: 0 or 1, but for a multi-label example."""
+    count = 0.0
+    for index in range(len(scores)):
+        count += scores[index] > threshold
+    return count if len(scores) == 1 else count / len(scores)
+
+
+@inner
+def steer(
+    pages: Floats,
+    stream: Stream,
+    lane: Lane,
+    track: Track,
+    experts: Records[Expert],
+    scores: Floats,
+    stamp: Floats,
+) -> None:
+    """Take a label's feedback, before it enters the window. `stamp` is empty unless this track made it."""
+    if stream.method == ADAPTIVE:
+        _steer_adaptive(lane, track, experts, scores, stamp)
+    elif not len(stamp):
+        return
+    elif stream.method == ACI:
+        track.level += stream.step * (track.alpha - missed(scores, stamp[THRESHOLD]))
+    elif stream.method == DTACI:
+        _steer_dtaci(pages, lane, track, experts, scores, stamp)
+    elif stream.method == PID and lane.ranked:
+        if not track.rounds:
+            track.offset = tree.from_top(pages, lane.ranked, track.alpha * tree.mass(pages, lane.ranked))
+        error = missed(scores, stamp[THRESHOLD]) - track.alpha
+        track.offset += stream.step * _score_range(pages, lane) * error
+        track.surplus += error
+        track.rounds += 1
+
+
+@inner
+def _steer_adaptive(
+    lane: Lane, track: Track, experts: Records[Expert], scores: Floats, stamp: Floats
+) -> None:
+    alpha = track.alpha
+    pace = min(1.0, 10.0 * alpha)
+    if len(stamp):
+        _weigh_experts(track, experts, scores, stamp)
+        # The only loop with the delay in it, so its step shrinks as the delay grows.
+        step = min(_SLOW_STEP * pace, _SLOW_GAIN / (lane.in_flight + 1.0))
+        track.offset += step * (alpha - missed(scores, stamp[THRESHOLD]))
+        track.offset = min(track.offset, _MOST_OFFSET * min(alpha, 1.0 - alpha))
+    level, most = 0.0, min(_MOST_LEVEL * alpha, (1.0 + alpha) / 2)
+    for index in range(len(experts)):
+        expert = experts[index]
+        if lane.labels >= track.needs:
+            # Judged against its present threshold, not the stamped one: this loop has no delay.
+            moved = expert.level + FAST_STEPS[index] * pace * (alpha - missed(scores, expert.threshold))
+            expert.level = max(_LEAST_LEVEL * alpha, min(most, moved))
+        level += expert.weight * expert.level
+    track.level = min(level + track.offset, most)
+
+
+@inner
+def _weigh_experts(track: Track, experts: Records[Expert], scores: Floats, stamp: Floats) -> None:
+    """Favour the experts whose thresholds, as they were at prediction time, have lost least."""
+    steady = _pinball(scores, stamp[NOTES], track.alpha)
+    least, gap = math.inf, 0.0
+    for index in range(len(experts)):
+        expert = experts[index]
+        gap = _pinball(scores, stamp[NOTES + index], track.alpha) - steady
+        expert.loss = expert.loss * (1.0 - 1.0 / _MEMORY) + gap
+        least = min(least, expert.loss)
+    track.noise = track.noise * (1.0 - 1.0 / _MEMORY) + gap * gap
+    track.rounds += 1
+    if track.rounds % 8 or track.noise <= 0.0:  # weights move slowly, and exponentials are dear
+        return
+    sharpness = _SHARPNESS / math.sqrt(track.noise)
+    for index in range(len(experts)):
+        experts[index].weight = math.exp(sharpness * (least - experts[index].loss))
+    _normalise(experts, 0.0)
+
+
+@inner
+def _pinball(scores: Floats, threshold: float, alpha: float) -> float:
+    loss = 0.0
+    for index in range(len(scores)):
+        excess = scores[index] - threshold
+        loss += max(excess, 0.0) - alpha * excess
+    return loss if len(scores) == 1 else loss / len(scores)
+
+
+@inner
+def _normalise(experts: Records[Expert], shared: float) -> None:
+    total = 0.0
+    for index in range(len(experts)):
+        total += experts[index].weight
+    for index in range(len(experts)):
+        experts[index].weight = (1.0 - shared) * experts[index].weight / total + shared / len(experts)
+
+
+@inner
+def _steer_dtaci(
+    pages: Floats, lane: Lane, track: Track, experts: Records[Expert], scores: Floats, stamp: Floats
+) -> None:
+    alpha, count = track.alpha, len(experts)
+    rate = math.sqrt(3.0 / _DTACI_SPAN * (math.log(count * _DTACI_SPAN) + 2.0)) / (alpha * (1.0 - alpha))
+    total, covering = tree.mass(pages, lane.ranked) + lane.usual_weight, 0.0
+    for index in range(len(scores)):  # the largest level that would have covered the label
+        covering += (1.0 - tree.mass_below(pages, lane.ranked, scores[index]) / total) / len(scores)
+    covering = float(np.float32(covering))  # see `_extrapolated`
+    for index in range(count):
+        expert, excess = experts[index], covering - stamp[NOTES + count + index]
+        expert.weight *= math.exp(-min(500.0, rate * (alpha * excess - min(0.0, excess))))
+        expert.level += DTACI_STEPS[index] * (alpha - missed(scores, stamp[NOTES + index]))
+    _normalise(experts, 0.5 / _DTACI_SPAN)
+    track.level = 0.0
+    for index in range(count):
+        track.level += experts[index].weight * experts[index].level
+
+
+@inner
+def _score_range(pages: Floats, lane: Lane) -> float:
+    return float(pages[tree.last_entry(pages, lane.ranked)]) - tree.from_top(
+        pages, lane.ranked, tree.mass(pages, lane.ranked)
+    )
+
+
+@inner
+def _extrapolated(pages: Floats, lane: Lane, track: Track, own: float) -> float:
+    """Go on past the largest score, in proportion to how far the level is below what the window can give."""
+    total, largest = tree.mass(pages, lane.ranked), float(pages[tree.last_entry(pages, lane.ranked)])
+    # The last bits of a sum of weights depend on the tree's shape, which a restart changes.
+    reach = float(np.float32(own / (total + own))) if total > 0.0 else 1.0
+    slope = largest - tree.from_top(pages, lane.ranked, total * 0.4999)
+    if slope <= 0.0:
+        slope = abs(largest) if largest else 1.0
+    return largest + slope * max(0.0, reach - track.level) / max(track.alpha, reach)

@@ -1,0 +1,230 @@
+"""The compiled entry points of the engine: sizing a batch's tickets, and running its steps."""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.events.batch import Event
+from monitor.records import Floats, Ints, Records, record_dtype
+from monitor.stats.calibration import issuing, judging, tickets
+from monitor.stats.calibration.judging import Label
+from monitor.stats.calibration.layout import (
+    ABSOLUTE,
+    CQR,
+    FIRST_SET_SCORE,
+    LAC,
+    MULTILABEL,
+    NORMALISED,
+    READY,
+    UNSETTLED,
+    State,
+    Stream,
+)
+from monitor.stats.calibration.pages import spare_pages
+from monitor.stats.calibration.scores import Point
+from monitor.stats.calibration.tickets import Prediction, Ticket
+from monitor.stats.compiled import compiled, inner
+from monitor.stats.draws import SET_DRAW, uniform
+from monitor.stats.steps import (
+    ISSUE,
+    LEARN,
+    NEEDS_CLASS,
+    NEEDS_NUMBER,
+    NEEDS_SCORE,
+    NEEDS_SET,
+    NO_STREAM,
+    NOT_JUDGED,
+    SCORE,
+    Outcome,
+    Step,
+)
+
+STEP_PAGES = 128  # more than one label can need, in every tree of two lanes of two streams
+MEMBER_PAGES = 4  # and for each member of a label that is a set
+MOST_GROWTH = 200.0  # the log of a decayed weight at which a window is rescaled
+
+
+class Listing(Protocol):
+    """What one context of a batch says of its predictions."""
+
+    classes: int
+    numbers_at: int  # in `Inputs.numbers`; -1 if its classes are the model's first ones, in order
+    reach: int  # its largest class number, plus one
+    segmented: bool
+
+
+LISTING = record_dtype(Listing)
+
+
+class Inputs(NamedTuple):
+    rows: Records[Event]
+    listings: Records[Listing]
+    numbers: Ints
+    probabilities: Floats
+    tokens: Ints
+
+
+@inner
+def natural_score(point: Point, classes: int) -> int:
+    if classes:
+        return LAC
+    if not math.isnan(point.value):
+        return ABSOLUTE
+    return READY if math.isnan(point.lower) or math.isnan(point.upper) else CQR
+
+
+@inner
+def fits(score: int, point: Point, classes: int) -> bool:
+    if score >= FIRST_SET_SCORE:
+        return classes > 0
+    if score == CQR:
+        return not (math.isnan(point.lower) or math.isnan(point.upper))
+    return score == READY or not (
+        math.isnan(point.value) or (score == NORMALISED and math.isnan(point.spread))
+    )
+
+
+@inner
+def _prediction(model: Stream, row: Event, listing: Listing, draw: float) -> Prediction:
+    classes = listing.classes if model.score >= FIRST_SET_SCORE else 0
+    return Prediction(
+        Point(row.prediction, row.spread, row.lower, row.upper),
+        row.weight,
+        row.served_lower,
+        row.served_upper,
+        classes,
+        classes > 0 and listing.numbers_at >= 0,
+        int(row.token_count) + 0,
+        draw,
+    )
+
+
+@compiled
+def admit_rows(
+    streams: Records[Stream],
+    rows: Records[Event],
+    listings: Records[Listing],
+    slots: NDArray[np.int32],
+    sizes: NDArray[np.int32],
+    needs: NDArray[np.int8],
+) -> int:
+    """Size each ticket, or leave 0 for a prediction that its model cannot score. Gives the count of those."""
+    unfit = 0
+    for index in range(len(rows)):
+        if slots[index] == NO_STREAM:
+            continue
+        model, row = streams[slots[index]], rows[index]
+        listing, point = listings[row.context], Point(row.prediction, row.spread, row.lower, row.upper)
+        if model.score == UNSETTLED:
+            model.score = natural_score(point, listing.classes)
+        if not fits(model.score, point, listing.classes):
+            unfit += 1
+            continue
+        prediction = _prediction(model, row, listing, 0.0)
+        stamps = (1 + listing.segmented) * tickets.stamp_size(model, prediction.classes)
+        sizes[index] = tickets.size_before_stamps(prediction) + stamps
+        if model.score >= FIRST_SET_SCORE:
+            needs[index] = NEEDS_SET if model.score == MULTILABEL else NEEDS_CLASS
+        else:
+            needs[index] = NEEDS_SCORE if model.score == READY else NEEDS_NUMBER
+    return unfit
+
+
+@inner
+def blank(outcome: Outcome) -> None:
+    outcome.score = outcome.residual = outcome.summary = outcome.threshold = math.nan
+    outcome.lower = outcome.upper = outcome.width = outcome.frozen_width = math.nan
+    outcome.adaptive = outcome.frozen = outcome.served = NOT_JUDGED
+
+
+@inner
+def must_rebuild(stream: Stream, weight: float) -> bool:
+    """Whether the stream's trees have to be made anew: for its first weight, or to rescale decayed ones."""
+    if not stream.weighted:
+        return not math.isnan(weight)
+    return stream.growth * (stream.learned - stream.rescaled) > MOST_GROWTH
+
+
+@inner
+def _write_ticket(state: State, inputs: Inputs, step: Step, words: Floats, tokens: Ints) -> Ticket:
+    model, row = state.streams[step.stream], inputs.rows[step.event]
+    listing = inputs.listings[row.context]
+    draw = uniform(SET_DRAW, model.seed, step.key, step.time) if listing.classes else 0.0
+    prediction = _prediction(model, row, listing, draw)
+    stamped = step.action == ISSUE
+    segmented = stamped and listing.segmented and step.segment != NO_STREAM
+    segment_signature = state.streams[step.segment].signature if segmented else 0
+    ticket = tickets.write(words, step.ticket_at, prediction, model.signature * stamped, segment_signature)
+    at, classes = ticket.probabilities_at, prediction.classes
+    source, target = inputs.probabilities[row.probabilities_at :], words[at:]
+    for position in range(classes):
+        target[position] = source[position]
+    for position in range(classes * prediction.numbered):
+        target[classes + position] = inputs.numbers[listing.numbers_at + position]
+    for member in range(prediction.served_count):
+        tokens[tickets.served_at(ticket) + member] = inputs.tokens[row.tokens_at + member]
+    model.classes_seen = max(model.classes_seen, listing.reach)
+    return ticket
+
+
+@compiled
+def run_steps(
+    state: State,
+    inputs: Inputs,
+    steps: Records[Step],
+    start: int,
+    words: Floats,
+    tokens: Ints,
+    outcomes: Records[Outcome],
+    segment_outcomes: Records[Outcome],
+) -> tuple[int, int]:
+    """Run steps until one needs something of the caller. Gives its index, and a stream to rebuild, if any.
+
+    With no stream named, the step lacks memory. Either way it has changed nothing yet.
+    """
+    for index in range(start, len(steps)):
+        step = steps[index]
+        blank(outcomes[index])
+        blank(segment_outcomes[index])
+        if step.action > LEARN or step.stream == NO_STREAM:
+            continue
+        members = max(0, step.token_count) if step.action != ISSUE else 0
+        if spare_pages(state.pages) < STEP_PAGES + MEMBER_PAGES * members or members > len(
+            state.label_scores
+        ):
+            return index, NO_STREAM
+        if step.action == SCORE:
+            ticket = tickets.read(words, step.ticket_at)
+        else:
+            ticket = _write_ticket(state, inputs, step, words, tokens)
+        model, weight = state.streams[step.stream], ticket.prediction.weight
+        streams = 1 if step.segment == NO_STREAM else 2
+        for turn in range(streams):
+            slot = step.segment if turn else step.stream
+            if must_rebuild(state.streams[slot], weight):
+                return index, int(slot) + 0
+        size = tickets.stamp_size(model, ticket.prediction.classes)
+        if step.action == ISSUE:
+            summary = issuing.summary(state, model, ticket, words)
+        else:
+            label = Label(step.label, step.token, step.score, step.tokens_at, int(step.token_count) + 0)
+            fit = judging.measure(state, model, ticket, words, tokens, label)
+        for turn in range(streams):
+            stream = state.streams[step.segment if turn else step.stream]
+            outcome = segment_outcomes[index] if turn else outcomes[index]
+            stream.score, at = model.score, ticket.stamps_at + turn * size
+            stamped = stream.signature == (ticket.segment_signature if turn else ticket.signature)
+            if step.action == ISSUE:
+                outcome.summary = summary
+                if stamped:
+                    issuing.issue(state, stream, ticket, words, at, step.now, outcome)
+                continue
+            stamp = words[at : at + size * stamped]
+            if step.action == SCORE:
+                judging.judge(state, stream, ticket, stamp, fit, outcome)
+            else:
+                outcome.score, outcome.residual = fit.score, fit.residual
+            judging.learn(state, stream, weight, stamp, fit, step.now if step.action == SCORE else -math.inf)
+    return len(steps), NO_STREAM
