@@ -1,5 +1,6 @@
 """From typed items to a checked `Batch`. Every JSON, Avro, flat or mapped record ends here."""
 
+import contextlib
 import functools
 import itertools
 import math
@@ -10,10 +11,11 @@ from typing import Any, cast
 import numpy as np
 
 from monitor.config.settings import Settings
-from monitor.events import validation
+from monitor.events import classes, validation
 from monitor.events.batch import EVENT, PREDICTION, Batch, Context, Event, blank_rows, empty_batch
 from monitor.events.faults import Faults, Refusal, brief
-from monitor.events.naming import Namer, factorize
+from monitor.events.grouping import factorize
+from monitor.events.naming import Namer
 from monitor.events.shapes import Columns, Shape, Unread
 from monitor.events.times import TimeReader, in_range
 from monitor.records import Bools, Floats, Ints, Records
@@ -81,11 +83,11 @@ class Assembler:
             self._times.read(columns["time"], faults) if "time" in columns else np.full(len(rows), math.nan)
         )
         absent = np.isnan(times)
-        if absent.any():
+        if np.count_nonzero(absent):
             fallback = received if stamps is None else np.where(in_range(given := stamps()), given, received)
             times = np.where(absent, fallback, times)
         impossible = times > received + self._limits.future
-        if received and impossible.any():
+        if received and np.count_nonzero(impossible):
             times[impossible] = received
             rows["retimed"] = impossible
         rows["time"] = times
@@ -103,25 +105,22 @@ class Assembler:
     def _set_classes(
         self, rows: Records[Event], column: list[Any], contexts: list[Context], faults: Faults
     ) -> tuple[Floats, list[Context]]:
-        tables: list[dict[str, float]] = [table or {} for table in column]
-        codes, listings = _class_listings(tables)
-        for code, classes in enumerate(listings):
-            try:
-                validation.check_classes(classes, self._limits)
-            except Refusal as refusal:
-                listings[code] = ()
-                for row in np.flatnonzero(codes == code).tolist():
-                    faults.add(row, refusal.reason, refusal.message)
-                    tables[row] = {}
+        codes, listings, values = classes.flatten(column)
         widths = np.array(list(map(len, listings)))[codes]
         rows["probabilities_at"] = starts = widths.cumsum() - widths
-        values = np.fromiter(
-            itertools.chain.from_iterable(map(dict.values, tables)), np.float64, widths.sum()
-        )
+        refusals = {}
+        for code, listing in enumerate(listings):
+            try:
+                validation.check_classes(listing, self._limits)
+            except Refusal as refusal:
+                listings[code], refusals[code] = (), (refusal.reason, refusal.message)
+        faults.add_groups(codes, refusals)
+        named = list(filter(None, listings))
+        self.shape.expect(named[0] if len(named) == 1 else ())
         pairs: Iterable[tuple[int, int]] = zip(range(len(contexts)), itertools.repeat(0))
         if len(listings) > 1:
             rows["context"], pairs = factorize(zip(rows["context"].tolist(), codes.tolist(), strict=True))
-        contexts = [Context(*contexts[named][:-1], listings[code]) for named, code in pairs]
+        contexts = [Context(*contexts[place][:-1], listings[code]) for place, code in pairs]
         return validation.checked_probabilities(values, starts, faults), contexts
 
     def _set_labels(self, rows: Records[Event], columns: Columns, faults: Faults) -> Ints:
@@ -148,13 +147,14 @@ class Assembler:
             return np.empty(0, np.int64)
         codes, listings = factorize(tuple(each) if isinstance(each, list) else None for each in column)
         sets: list[list[int] | None] = []
+        refusals = {}
         for code, members in enumerate(listings):
             try:
                 sets.append(None if members is None else validation.set_tokens(field, members, self._limits))
             except Refusal as refusal:
                 sets.append(None)
-                for row in np.flatnonzero(codes == code).tolist():
-                    faults.add(row, refusal.reason, refusal.message)
+                refusals[code] = refusal.reason, refusal.message
+        faults.add_groups(codes, refusals)
         counts = np.array([-1 if each is None else len(each) for each in sets])
         sizes = counts.clip(0)
         rows["token_count"], rows["tokens_at"] = counts[codes], (sizes.cumsum() - sizes)[codes]
@@ -177,16 +177,16 @@ class Assembler:
 
 
 def _id_texts(column: list[Any]) -> list[str]:
-    types = set(map(type, column))
-    if types == {str}:
+    with contextlib.suppress(TypeError):
+        "".join(column)  # the quickest test that all are text
         return column
-    return list(map(str if types <= {str, int} else validation.as_text, column))
+    return list(map(validation.as_text if None in column else str, column))
 
 
 def _numbers(column: list[Any]) -> tuple[Floats, Bools | bool]:
     """Floats and nulls as an array, and which were not null."""
     values = np.fromiter(column, np.float64, len(column))
-    if not np.isnan(values).any():
+    if not np.count_nonzero(np.isnan(values)):
         return values, True
     return values, np.fromiter(map(operator.is_not, column, itertools.repeat(None)), np.bool_, len(column))
 
@@ -206,13 +206,6 @@ def _point_predictions(columns: Columns, faults: Faults) -> list[Any]:
         except ValueError:
             faults.add(row, "wrong_type", f"`prediction` must be a number, not {brief(value)}")
     return numbers
-
-
-def _class_listings(tables: list[dict[str, float]]) -> tuple[Ints, list[tuple[str, ...]]]:
-    first = tuple(tables[0])
-    if all(map(first.__eq__, map(tuple, tables))):  # comparing is much cheaper than hashing
-        return np.zeros(len(tables), np.int64), [first]
-    return factorize(map(tuple, tables))
 
 
 def _only(column: list[Any], wanted: Any) -> list[Any]:

@@ -2,62 +2,89 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 
 from monitor.config.kafka import Topic
 from monitor.config.settings import Settings
+from monitor.errors import MonitorError
 from monitor.events import jsontext
 from monitor.events.assembly import Assembler
-from monitor.events.batch import LABEL, PREDICTION, Batch
+from monitor.events.batch import LABEL, PREDICTION, Batch, concatenate
 from monitor.events.faults import Refusal, excerpt
-from monitor.events.shapes import unread
+from monitor.events.mapping import Mapper, is_flat
+from monitor.events.message import Converter, Message, Record
+from monitor.events.shapes import Unread, unread
 from monitor.records import Floats, Ints
 
+__all__ = ["Decoder", "Record", "RequestDecoder"]
 
-class Record(Protocol):
-    """What is read of kafka-python's `ConsumerRecord`."""
-
-    @property
-    def topic(self) -> str: ...
-    @property
-    def partition(self) -> int: ...
-    @property
-    def offset(self) -> int: ...
-    @property
-    def timestamp(self) -> int | None: ...
-    @property
-    def key(self) -> bytes | None: ...
-    @property
-    def value(self) -> bytes | None: ...
-    @property
-    def headers(self) -> Sequence[tuple[str, bytes | None]]: ...
+_IGNORED = Unread("ignored", "no entry's filters let it pass, or it holds no rows")
 
 
 class Decoder:
     """Reads the records of one topic, given that topic's entries in the settings."""
 
     def __init__(self, settings: Settings, topics: Sequence[Topic]) -> None:
-        topic = topics[0]
-        self._assembler = Assembler(
-            settings, PREDICTION if topic.kind == "predictions" else LABEL, topic.source
-        )
+        first = topics[0]
+        self._flat = len(topics) == 1 and is_flat(first)
+        try:
+            if any((each.format, each.registry) != (first.format, first.registry) for each in topics):
+                raise MonitorError("its entries must agree on `format` and `registry`")
+            self._converter = Converter(first, settings.limits)
+            self._assemblers = [
+                Assembler(
+                    settings,
+                    PREDICTION if each.kind == "predictions" else LABEL,
+                    each.source,
+                    each.time_format,
+                )
+                for each in topics
+            ]
+            self._mappers = [
+                Mapper(each, own.shape) for each, own in zip(topics, self._assemblers, strict=True)
+            ]
+        except MonitorError as error:
+            raise MonitorError(f"topic {first.name}: {error}") from None
 
     def decode(self, records: Sequence[Record], received: float) -> tuple[Batch, Ints]:
-        """The events, and the position in `records` that each came from. Bad input never raises."""
-        texts = [b"null" if record.value is None else record.value for record in records]
-        items, suspects = self._assembler.shape.decode(texts)
+        """The events, and the position in `records` that each came from.
 
-        def stamps() -> Floats:
-            given = np.array([record.timestamp for record in records], np.float64)
-            return np.where(given < 0, np.nan, given / 1000)
+        Bad input never raises. `RegistryUnavailable` means that the same records must be tried again.
+        """
+        if self._flat:
+            texts = [record.value for record in records]
+            items, suspects = self._assemblers[0].shape.decode(texts)
+            return _assemble(self._assemblers[0], items, suspects, records, received), np.arange(len(records))
+        batches, places = [], []
+        for assembler, (items, own) in zip(self._assemblers, self._map(records), strict=True):
+            suspects = [row for row, item in enumerate(items) if type(item) is Unread]
+            batches.append(_assemble(assembler, items, suspects, [records[place] for place in own], received))
+            places += own
+        origins = np.array(places, np.int64)
+        if len(batches) == 1:
+            return batches[0], origins
+        order = origins.argsort(kind="stable")
+        return concatenate(batches).take(order), origins[order]
 
-        def locate(row: int) -> tuple[str, str]:
-            record = records[row]
-            return excerpt(record.value or b""), f"{record.topic}[{record.partition}]@{record.offset}"
-
-        return self._assembler.assemble(items, suspects, received, stamps, locate), np.arange(len(records))
+    def _map(self, records: Sequence[Record]) -> list[tuple[list[Any], list[int]]]:
+        """For each entry, its items and the record that each came from."""
+        found: list[tuple[list[Any], list[int]]] = [([], []) for _ in self._mappers]
+        entries = list(zip(self._mappers, found, strict=True))
+        for position, record in enumerate(records):
+            message, used = Message(record, self._converter), False
+            for mapper, (items, places) in entries:
+                if own := mapper.read(message):
+                    items += own
+                    places += [position] * len(own)
+                    used = True
+                    if message.unreadable():
+                        break  # one bad record is one rejection, however many entries there are
+            if not used:
+                found[0][0].append(_IGNORED)
+                found[0][1].append(position)
+        return found
 
 
 class RequestDecoder:
@@ -71,15 +98,34 @@ class RequestDecoder:
     def decode(self, body: bytes, kind: int, received: float, source: str = "default") -> Batch:
         """A row an element, where `kind` is PREDICTION or LABEL. A body that is refused whole is one row."""
         assembler = self._assembler(kind, source)
-        try:
-            texts = jsontext.elements(body, self._limits)
-            items, suspects = assembler.shape.decode(texts)
-        except Refusal as refusal:
-            texts, items, suspects = [body], [unread(refusal)], [0]
-        return assembler.assemble(
-            items,
-            suspects,
-            received,
-            None,
-            lambda row: (excerpt(memoryview(texts[row])), f"HTTP element {row}"),
-        )
+        texts: Sequence[jsontext.Text] = []
+        items, suspects = assembler.shape.decode_array(body), list[int]()
+        if items is None:
+            try:
+                texts = jsontext.elements(body, self._limits)
+                items, suspects = assembler.shape.decode(texts)
+            except Refusal as refusal:
+                texts, items, suspects = [body], [unread(refusal)], [0]
+
+        def locate(row: int) -> tuple[str, str]:
+            nonlocal texts
+            texts = texts or jsontext.elements(body, self._limits)
+            return excerpt(memoryview(texts[row])), f"HTTP element {row}"
+
+        return assembler.assemble(items, suspects, received, None, locate)
+
+
+def _assemble(
+    assembler: Assembler, items: list[Any], suspects: list[int], records: Sequence[Record], received: float
+) -> Batch:
+    """`records` has each item's record."""
+
+    def stamps() -> Floats:
+        given = np.fromiter([record.timestamp for record in records], np.float64, len(records))
+        return np.where(given < 0, np.nan, given / 1000)
+
+    def locate(row: int) -> tuple[str, str]:
+        record = records[row]
+        return excerpt(record.value or b""), f"{record.topic}[{record.partition}]@{record.offset}"
+
+    return assembler.assemble(items, suspects, received, stamps, locate)

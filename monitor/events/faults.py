@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.events.batch import REASONS, Event, Fault
-from monitor.records import Records
+from monitor.records import Ints, Records
 
 _MESSAGE_LENGTH = 300
 _EXCERPT_BYTES = 200
@@ -37,6 +37,12 @@ class Faults:
     def add_all(self, mask: NDArray[np.bool_], reason: str, describe: Callable[[int], str]) -> None:
         for row in mask.nonzero()[0].tolist():
             self.add(row, reason, describe(row))
+
+    def add_groups(self, codes: Ints, refusals: dict[int, tuple[str, str]]) -> None:
+        """Refuse the rows whose code has a reason and message in `refusals`."""
+        if refusals:
+            for row in np.flatnonzero(np.isin(codes, list(refusals))).tolist():
+                self.add(row, *refusals[codes[row]])
 
     def mark(
         self, rows: Records[Event], notes: NDArray[np.object_], locate: Callable[[int], tuple[str, str]]

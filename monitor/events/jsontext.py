@@ -9,11 +9,12 @@ import numpy as np
 
 from monitor.config.inputs import Limits
 from monitor.events.faults import Refusal
-from monitor.records import Ints
+from monitor.records import Bools, Ints
 
 Text = bytes | msgspec.Raw
 
 _CHUNK = 2**18  # bytes scanned at a time, which bounds memory and lets a refusal come early
+_CURLY = 0x20  # the bit that makes a square bracket curly
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
@@ -33,19 +34,42 @@ def parse(text: Text) -> object:
         raise Refusal("malformed", f"not JSON: {error}") from None
 
 
+def parse_within(text: bytes, limits: Limits) -> object:
+    """The same for one text whose depth has not been checked."""
+    if len(text) > 2 * limits.nesting and _too_deep(text, limits.nesting):
+        raise _overdeep(limits)
+    return parse(text)
+
+
 def past_limits(texts: Sequence[Text], limits: Limits) -> dict[int, Refusal]:
     """The texts that are too long or too deep, found without parsing them."""
     # Valid JSON spends two bytes on each level, so most messages are too short to need a look.
-    harmless = min(2 * limits.nesting, limits.message_bytes)
-    if max(map(len, texts), default=0) <= harmless:
+    if max(map(len, texts), default=0) <= min(2 * limits.nesting, limits.message_bytes):
         return {}
-    refused = {}
-    for position, text in enumerate(texts):
-        if len(text) > limits.message_bytes:
-            refused[position] = oversize(len(text), limits)
-        elif len(text) > harmless and _too_deep(bytes(text), limits.nesting):
-            refused[position] = Refusal("too_large", f"nested deeper than `limits.nesting`, {limits.nesting}")
+    sizes = np.fromiter(map(len, texts), np.int64, len(texts))
+    long = np.flatnonzero(sizes > limits.message_bytes).tolist()
+    refused = {position: oversize(len(texts[position]), limits) for position in long}
+    if refused:
+        texts = [b"" if position in refused else text for position, text in enumerate(texts)]
+        sizes[long] = 0
+    # Counted eight bytes at a time, a text's last few brackets may be credited to the next.
+    openers = np.bitwise_count(np.packbits(_is_opener(b"".join([*texts, b" "]))))
+    counts = np.add.reduceat(openers, (sizes.cumsum() - sizes) // 8, dtype=np.int32)
+    for position in np.flatnonzero((counts + 7 > limits.nesting) & (sizes > 2 * limits.nesting)).tolist():
+        if _too_deep(bytes(texts[position]), limits.nesting):
+            refused[position] = _overdeep(limits)
     return refused
+
+
+def is_small(body: bytes, limits: Limits) -> bool:
+    """msgspec cannot stop at a count, so it gets only arrays too short to hold a harmful one."""
+    return len(body) <= min(16 * limits.request_events, limits.message_bytes)
+
+
+def is_shallow(body: bytes, objects: int, limits: Limits) -> bool:
+    """Whether a valid array of this many objects is within the limit on depth."""
+    spare = np.count_nonzero(_is_opener(body)) - objects  # each object needs one bracket of its own
+    return bool(spare <= limits.nesting) or not past_limits(elements(body, limits), limits)
 
 
 def oversize(size: int, limits: Limits) -> Refusal:
@@ -61,8 +85,7 @@ def elements(body: bytes, limits: Limits) -> Sequence[Text]:
     body = body.removeprefix(codecs.BOM_UTF8).strip()
     if not body.startswith(b"["):
         return [body]
-    # msgspec cannot stop at a count, so it gets only bodies too short to hold a harmful one.
-    if len(body) > 16 * limits.request_events:
+    if not is_small(body, limits):
         return _split(body, limits)
     try:
         found = _ELEMENTS.decode(body)
@@ -89,6 +112,15 @@ def _split(body: bytes, limits: Limits) -> list[bytes]:
     return [] if parts == [b""] else parts
 
 
+def _overdeep(limits: Limits) -> Refusal:
+    return Refusal("too_large", f"nested deeper than `limits.nesting`, {limits.nesting}")
+
+
+def _is_opener(text: bytes) -> Bools:
+    found: Bools = np.frombuffer(text, np.uint8) | _CURLY == ord("{")
+    return found
+
+
 def _too_deep(text: bytes, nesting: int) -> bool:
     if text.count(b"{") + text.count(b"[") <= nesting:
         return False
@@ -102,7 +134,7 @@ def _structure(text: bytes) -> Iterator[tuple[Ints, np.typing.NDArray[np.uint8],
     for start in range(0, len(unescaped), _CHUNK):
         chunk = unescaped[start : start + _CHUNK]
         inside = np.logical_xor.accumulate(chunk == ord('"')) ^ quoted
-        folded = chunk | 0x20  # makes square brackets curly
+        folded = chunk | _CURLY
         places = np.flatnonzero(((folded == ord("{")) | (folded == ord("}")) | (chunk == ord(","))) & ~inside)
         marks = chunk[places]
         depths = depth + np.cumsum(_STEPS[marks], dtype=np.int64)

@@ -1,9 +1,6 @@
 """Which model, version and segment each row belongs to."""
 
-import itertools
-from collections import defaultdict
-from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +8,12 @@ from monitor.config.settings import EngineSettings
 from monitor.events import validation
 from monitor.events.batch import PREDICTION, Context, Event
 from monitor.events.faults import Faults, Refusal
+from monitor.events.grouping import factorize
 from monitor.events.shapes import Columns
 from monitor.records import Ints, Records
 
-Key = TypeVar("Key", bound=Hashable)
-
 _REMEMBERED = 20_000
+_SCALAR = (str, int, float, type(None))
 _NOT_A_NAME = object()  # stands for a list or object where a name should be
 
 
@@ -43,9 +40,9 @@ class Namer:
         if any(variants):
             rows["variant"] = np.array(variants, np.int64)[codes]
         if any(refusals):
-            for row, code in enumerate(codes.tolist()):
-                if refusals[code]:
-                    faults.add(row, *refusals[code])
+            faults.add_groups(codes, {code: each for code, each in enumerate(refusals) if each})
+        if len(contexts) == 1:
+            return list(contexts)
         merged, distinct = factorize(contexts)
         rows["context"] = merged[codes]
         return distinct
@@ -87,12 +84,6 @@ class Namer:
         return _Named(Context(context.model, version=values["version"], segment=segment), variant)
 
 
-def factorize(values: Iterable[Key]) -> tuple[Ints, list[Key]]:
-    """A code for each value, and the distinct values in order of first appearance."""
-    codes: defaultdict[Key, int] = defaultdict(itertools.count().__next__)
-    return np.fromiter(map(codes.__getitem__, values), np.int64), list(codes)
-
-
 def _names(column: list[Any]) -> list[Any]:
     """The column as text; a single item if all are the same."""
     first = column[0]
@@ -104,4 +95,4 @@ def _names(column: list[Any]) -> list[Any]:
     if types == {int}:
         return list(map(str, column))
     # Not left as they are, because `1 == 1.0 == True` would make a row's name depend on its neighbours.
-    return [_NOT_A_NAME if isinstance(each, list | dict) else validation.as_text(each) for each in column]
+    return [validation.as_text(each) if isinstance(each, _SCALAR) else _NOT_A_NAME for each in column]

@@ -4,14 +4,16 @@ import contextlib
 import functools
 import operator
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from types import GenericAlias
+from typing import Any, NamedTuple, cast
 
 import msgspec
 
 from monitor.config.settings import EngineSettings
 from monitor.events import jsontext
 from monitor.events.batch import PREDICTION
+from monitor.events.classes import Listing, table_type
 from monitor.events.faults import Refusal, brief
 from monitor.events.validation import DEFAULT_MODEL, PREDICTION_NUMBERS
 
@@ -49,6 +51,11 @@ class Unread(msgspec.Struct, gc=False):
     time: float | str | None = None
 
 
+class _Decoders(NamedTuple):
+    one: Callable[[jsontext.Text], Any]
+    array: Callable[[bytes], Any]
+
+
 class Shape:
     """One kind of event. Its items are msgspec Structs, with an `Unread` for each record that is refused."""
 
@@ -56,24 +63,28 @@ class Shape:
         fields = dict(PREDICTION_FIELDS if kind == PREDICTION else LABEL_FIELDS)
         self.own_fields = own_fields(settings) if kind == PREDICTION else ()
         # A field that one model segments by may hold anything in another model's records.
-        extra = {f"extra{n}": name for n, name in enumerate(self.own_fields) if name not in fields}
-        self.names = (*fields, *extra.values())
-        types = [(name, hint | None, None) for name, hint in fields.items()]
-        self._type = msgspec.defstruct(
-            "Event", [*types, *((name, Any, None) for name in extra)], rename=extra, gc=False
-        )
-        self._decode = msgspec.json.Decoder(self._type, strict=False).decode
+        self._extra = {f"extra{n}": name for n, name in enumerate(self.own_fields) if name not in fields}
+        self._fields = fields
+        self.names = (*fields, *self._extra.values())
+        self._type = self._struct(fields)
+        self._decoders = functools.lru_cache(8)(self._make_decoders)
+        self._general = self._expected = self._decoders(None)
+        self._last_listing: Listing = ()
         self._unnamed = DEFAULT_MODEL if kind == PREDICTION else None
         self._limits = settings.limits
 
-    def decode(self, texts: Sequence[jsontext.Text]) -> tuple[list[Any], list[int]]:
+    def decode(self, values: Sequence[jsontext.Text | None]) -> tuple[list[Any], list[int]]:
         """An item for each text, and the positions of those that may be `Unread`."""
-        refused = jsontext.past_limits(texts, self._limits)
+        texts = cast("Sequence[jsontext.Text]", values)
+        try:
+            refused = jsontext.past_limits(texts, self._limits)
+        except TypeError:  # cheaper than looking for nulls in every batch
+            return self.decode([b"null" if value is None else value for value in values])
         if refused:
             texts = [b"" if position in refused else text for position, text in enumerate(texts)]
         items: list[Any] = []
-        suspects = []
-        decoded = map(self._decode, texts)
+        suspects: list[int] = []
+        decoded = map(self._expected.one, texts)
         while True:
             try:
                 items.extend(decoded)  # keeps what came before an error, and `decoded` resumes after it
@@ -84,6 +95,25 @@ class Shape:
                 refusal = refused.get(position)
                 items.append(unread(refusal) if refusal else self._decode_leniently(texts[position]))
 
+    def decode_array(self, body: bytes) -> list[Any] | None:
+        """The items of an array in one call; None unless it is an array with nothing wrong."""
+        if not jsontext.is_small(body, self._limits):
+            return None
+        try:
+            items: list[Any] = self._expected.array(body)
+        except (ValueError, RecursionError):
+            return None
+        fits = len(items) <= self._limits.request_events and jsontext.is_shallow(
+            body, len(items), self._limits
+        )
+        return items if fits else None
+
+    def expect(self, listing: Listing) -> None:
+        """Note the classes that all of a batch had, if any. Two such batches running make the next faster."""
+        steady = listing and listing == self._last_listing
+        self._expected = self._decoders(table_type(listing)) if steady else self._general
+        self._last_listing = listing
+
     def convert(self, plain: object) -> Any:
         """An item from an object that holds the standard field names."""
         if plain is None:
@@ -92,7 +122,7 @@ class Shape:
             return Unread("wrong_type", f"an event is a JSON object, not {brief(plain)}")
         try:
             item = msgspec.convert(plain, self._type, strict=False)
-            msgspec.msgpack.encode([value for value in msgspec.structs.astuple(item) if _is_text(value)])
+            msgspec.json.encode(item)  # raises on a lone surrogate, which nothing could store or show
         except UnicodeError:
             return self.salvage(Refusal("malformed", "a field holds half of a surrogate pair"), plain)
         except (ValueError, OverflowError) as error:
@@ -114,13 +144,26 @@ class Shape:
             items[position] = self._type(id="?", model=item.model, time=item.time)
         cells: list[Any] = functools.reduce(operator.iadd, map(msgspec.structs.astuple, items), [])
         columns = {}
+        width = len(self.names)
         for position, name in enumerate(self.names):
-            column = cells[position :: len(self.names)]
+            column = cells[position::width]
             if column[0] is not None or column.count(None) < len(column):
                 columns[name] = column
         return columns
 
+    def _struct(self, fields: dict[str, Any]) -> type[msgspec.Struct]:
+        types = [(name, hint | None, None) for name, hint in fields.items()]
+        types += [(name, Any, None) for name in self._extra]
+        return msgspec.defstruct("Event", types, rename=self._extra, gc=False)
+
+    def _make_decoders(self, table: type[msgspec.Struct] | None) -> _Decoders:
+        event = self._struct({**self._fields, "probabilities": table}) if table else self._type
+        array = GenericAlias(list, event)
+        return _Decoders(*(msgspec.json.Decoder(each, strict=False).decode for each in (event, array)))
+
     def _decode_leniently(self, text: jsontext.Text) -> Any:
+        with contextlib.suppress(ValueError, RecursionError):
+            return self._general.one(text)
         try:
             return self.convert(jsontext.parse(text))
         except Refusal as refusal:
@@ -135,10 +178,6 @@ def own_fields(settings: EngineSettings) -> tuple[str, ...]:
 
 def unread(refusal: Refusal) -> Unread:
     return Unread(refusal.reason, refusal.message)
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str)
 
 
 def _checked(value: object, hint: Any) -> Any:

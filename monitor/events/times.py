@@ -33,6 +33,11 @@ class TimeReader:
         self._zone = find_zone(zone)
         self._scale = UNITS.get(time_format or "")
         self._pattern = None if self._scale else time_format
+        if self._pattern is not None and "%" not in self._pattern:
+            raise MonitorError(
+                f'`time_format` {time_format!r} is neither a pattern such as "%d-%m-%Y" '
+                f"nor one of {', '.join(UNITS)}"
+            )
 
     def read(self, values: Sequence[float | str | None], faults: Faults, field: str = "time") -> Floats:
         """Seconds for a column of any values: NaN where one is absent, or is refused in `faults`."""
@@ -62,6 +67,8 @@ class TimeReader:
 
     def from_numbers(self, numbers: Floats | np.float64) -> Floats:
         """Epoch numbers as seconds, unchecked: see `in_range`."""
+        if self._scale is None and not np.count_nonzero(np.abs(numbers) >= _UNIT_BOUNDS[0]):
+            return np.array(numbers, np.float64)
         scale = self._scale or _UNIT_SCALES[_UNIT_BOUNDS.searchsorted(np.abs(numbers), "right")]
         # A float cannot hold nanoseconds; whole microseconds make them agree with the other spellings.
         with np.errstate(over="ignore"):

@@ -27,6 +27,7 @@ _COLUMNS = {**PREDICTION_NUMBERS, "score": "score", "label": "prediction"}
 _NEVER_NEGATIVE = ("std", "weight")
 _OPEN_ENDS = {"served_lower": -math.inf, "served_upper": math.inf}  # a served interval may be unbounded
 _ROUNDING = 1e-6  # how far single precision may take a probability outside 0 to 1
+_name_token = functools.lru_cache(20_000)(class_token)
 
 
 def set_ids(rows: Records[Event], ids: Sequence[str], limits: Limits, faults: Faults) -> None:
@@ -49,7 +50,7 @@ def set_numbers(
     sound = (values >= least) & (values <= LARGEST)
     if field in _OPEN_ENDS:
         sound |= values == _OPEN_ENDS[field]
-    if not sound.all():
+    if np.count_nonzero(sound) < len(values):
         faults.add_all(present & ~sound, "bad_number", lambda row: _unsound(field, float(values[row])))
         values = np.where(sound, values, math.nan)
     rows[_COLUMNS[field]] = values
@@ -157,7 +158,7 @@ def _check_count(field: str, count: int, limits: Limits) -> None:
 def _check_distinct(classes: tuple[str, ...]) -> None:
     seen: dict[int, str] = {}
     for name in classes:
-        token = class_token(name)
+        token = _name_token(name)
         if token in seen:
             raise Refusal(
                 "malformed", f"`probabilities` has one class twice: {brief(seen[token])} and {brief(name)}"

@@ -1,0 +1,103 @@
+import json
+import tracemalloc
+
+import pytest
+
+from monitor.config.inputs import Limits
+from monitor.events.batch import PREDICTION
+from monitor.events.decoder import RequestDecoder
+from tests.events.records import NOW, decode, decoder_of, reasons, record, settings_of
+
+LIMITS = Limits()
+SEGMENTED = '[defaults]\nsegment_by = ["city"]'
+GOOD = b'{"id": "good", "prediction": 1}'
+
+
+def nested(depth):
+    return b'{"id": "a", "s": "]]]]\\"]]", "x": ' + b"[" * (depth - 1) + b"]" * (depth - 1) + b"}"
+
+
+def event(**fields):
+    return json.dumps({"id": "a", **fields}).encode()
+
+
+AT_SIZE = {
+    "message_bytes": [lambda size: event().ljust(size - 1).replace(b"}", b" ") + b"}"],
+    "nesting": [nested],
+    "id_length": [lambda size: event(id="x" * size)],
+    "name_length": [
+        lambda size: event(model="x" * size),
+        lambda size: event(version="x" * size),
+        lambda size: event(city="x" * size),
+        lambda size: event(probabilities={"x" * size: 1}),
+    ],
+    "classes": [
+        lambda size: event(probabilities=dict.fromkeys(range(size), 0)),
+        lambda size: event(served_set=list(range(size))),
+    ],
+}
+
+
+def by_kafka(texts):
+    return decode(texts, settings=SEGMENTED)
+
+
+def by_mapping(texts):
+    return decode(texts, mapping='fields.id = "id"', settings=SEGMENTED)
+
+
+def by_http(texts):
+    return RequestDecoder(settings_of(SEGMENTED)).decode(b"[" + b",".join(texts) + b"]", PREDICTION, NOW)
+
+
+@pytest.mark.parametrize("read", [by_kafka, by_mapping, by_http])
+@pytest.mark.parametrize(
+    ("name", "make"), [(name, make) for name, makers in AT_SIZE.items() for make in makers]
+)
+def test_a_limit_is_exact_and_named(read, name, make):
+    limit = getattr(LIMITS, name)
+    batch = read([GOOD, make(limit), make(limit + 1), GOOD])
+    assert reasons(batch) == ["", "", "too_large", ""]
+    assert f"limits.{name}" in batch.notes[2].message
+    assert max(map(len, batch.notes[2])) <= 300
+
+
+@pytest.mark.parametrize("read", [by_kafka, by_mapping, by_http])
+def test_depth_is_not_confused_with_breadth_or_text(read):
+    texts = [event(x=[[n] for n in range(1000)]), event(x="[{" * 1000), nested(100_000)]
+    assert reasons(read(texts)) == ["", "", "too_large"]
+
+
+def test_the_number_of_events_is_limited():
+    settings = "[limits]\nrequest_events = 50"
+    requests = RequestDecoder(settings_of(settings))
+    for count, expected in ((50, [""] * 50), (51, ["too_large"])):
+        for padding in ("", " " * 100):
+            body = ("[" + ",".join([f'{{"id":1{padding}}}'] * count) + "]").encode()
+            assert reasons(requests.decode(body, PREDICTION, NOW)) == expected
+            assert reasons(decode([body], mapping='base = "[*]"', settings=settings)) == expected
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        return call(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("mapping", ["", 'base = "x"'])
+def test_an_oversize_message_is_neither_parsed_nor_copied(mapping):
+    decoder, records = decoder_of(mapping=mapping), [record(b"[" + b"0," * 2**25 + b"0]")]
+    (batch, _), peak = peak_bytes(lambda: decoder.decode(records, NOW))
+    assert reasons(batch) == ["too_large"]
+    assert peak < 100_000
+
+
+@pytest.mark.parametrize("filler", [b"0,", b"{},", b"[["])
+def test_the_largest_request_is_refused_in_a_few_times_its_size(filler):
+    body = b"[" + filler * (LIMITS.request_bytes // len(filler) - 1) + b"0]"
+    decoder = RequestDecoder(settings_of())
+    batch, peak = peak_bytes(lambda: decoder.decode(body, PREDICTION, NOW))
+    assert reasons(batch) in (["too_large"], ["malformed"])
+    assert peak < 2 * len(body)
