@@ -27,6 +27,9 @@ COLUMNS = (*_MEANS, *_PEAKS, "samples")
 # Models share this many points, within limits for each: 29 MB in all at 2,000 models.
 SHARED_POINTS, FEWEST_POINTS, MOST_POINTS = 100_000, 120, 1500
 
+# Before this many predictions, one stray time can be a model's clock, and would stretch its charts for good.
+_SETTLED_CLOCK = 10
+
 _NO_POINTS = np.empty((0, len(COLUMNS)))
 
 
@@ -50,7 +53,7 @@ class History:
         self._points = {
             model.name: _extended(self._points.get(model.name, _NO_POINTS), model, room)
             for model in snapshot.models
-            if math.isfinite(model.time)
+            if model.pending + model.predictions.get("matched", 0) >= _SETTLED_CLOCK
         }
 
     def series(self, model: str) -> dict[str, Floats]:

@@ -78,6 +78,13 @@ def test_a_warming_model_has_no_gauges_and_a_retired_one_is_forgotten():
     assert len(history.series("eta")["time"]) == 0
 
 
+def test_a_stray_first_time_is_not_charted():
+    history = History()
+    history.add(Snapshot(models=(model("eta", warming_stream(), time=1.0, pending=1, predictions={}),)))
+    add(history, NOW)
+    assert history.series("eta")["time"].tolist() == [NOW]
+
+
 def test_memory_is_bounded_at_two_thousand_models():
     [points] = sampled(NOW + np.arange(MOST_POINTS)).dump()["points"].values()
     names = [str(number) for number in range(2000)]

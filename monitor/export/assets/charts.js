@@ -50,13 +50,13 @@ function chartsOf(model) {
 }
 
 function chartCards(model) {
-  if (model.series.time.length < 2 || !hasValues(model.series.threshold.concat(model.series.adaptive))) {
-    return h("section.card.muted", { id: "no-charts" }, "Charts start once the model has a threshold and its clock has moved.");
+  if (model.series.time.length < 2) {
+    return h("section.card.muted", { id: "no-charts" }, "Charts start once the model's clock has moved on.");
   }
   const [first, ...rest] = chartsOf(model).filter((chart) => chart.lines.length).map((chart) =>
     card(`${chart.id}-card`, chart.title, chart.hint, h("div.plot", { id: `${chart.id}-plot` })));
   first.querySelector("header").append(rangeButtons(model));
-  first.append(h("p.hint.key",
+  first.append(h("p.hint",
     "Adaptive is the monitor's own interval, frozen is the baseline's threshold left alone",
     hasValues(model.series.served) ? ", and served is what users got. " : ". ",
     "Shading marks episodes: ", h("span.swatch.page"), "paged, ", h("span.swatch.warning"), "warning. Drag to zoom."));
@@ -171,12 +171,14 @@ function drawBackground(plot, chart) {
   const { ctx, bbox } = plot;
   const x = (time) => plot.valToPos(time, "x", true);
   const y = (value) => plot.valToPos(value, "y", true);
+  const latest = charted.series.time.at(-1);
   // One path a severity, so that overlapping episodes do not darken.
   for (const severity of ["warning", "page"]) {
     ctx.beginPath();
     for (const episode of charted.episodes.filter((each) => worstSeverity(each) === severity)) {
-      const [from, to] = [x(episode.start), x(episode.end ?? Infinity)];
-      ctx.rect(from, bbox.top, Math.max(Math.min(to, bbox.left + bbox.width) - from, 2), bbox.height);
+      // Labels can open an episode after the latest prediction, which is where the charts end.
+      const [from, to] = [episode.start, episode.end ?? Infinity].map((time) => x(Math.min(time, latest)));
+      ctx.rect(Math.min(from, to - 2), bbox.top, Math.max(to - from, 2), bbox.height);
     }
     ctx.fillStyle = colour(`${severity}-shade`);
     ctx.fill();
