@@ -25,6 +25,8 @@ format: $(VENV)/.dev
 .PHONY: dashboards
 dashboards: $(VENV)/.dev
 	$(BIN)/python -m deploy.grafana.source.build
+docs: $(VENV)/.dev
+	$(BIN)/python -m tests.config.reference
 
 # Long runs. The tests hold a short form of each.
 

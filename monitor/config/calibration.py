@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
+import msgspec
+
 from monitor.config.types import Duration, Section, about
 
 Score = Literal["absolute", "signed", "normalised", "cqr", "lac", "aps", "raps", "multilabel", "ready"]
@@ -27,7 +29,8 @@ class CalibrationSettings(Section, frozen=True, kw_only=True):
         int, about("Labels before a segment stops borrowing the model's threshold.", ge=1)
     ] = 100
     step: Annotated[
-        float | None, about("The step of `aci` (unset: 0.005) or of `pid` (0.1).", gt=0, le=1)
+        Annotated[float, msgspec.Meta(gt=0, le=1)] | None,
+        about("The step of `aci` (unset: 0.005) or of `pid` (0.1)."),
     ] = None
     decay: Annotated[
         float, about("Under `decayed`, a score's weight against the next newer one.", ge=0.5, le=1)

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from monitor.config.settings import Settings
+from monitor.config.explain import explain
+from monitor.config.settings import ModelSettings, Settings
 from monitor.config.types import Duration
 from monitor.errors import MonitorError
 
@@ -32,20 +33,27 @@ def parse_settings(
     raw: dict[str, Any], overrides: dict[str, Any] | None = None, folder: Path = Path()
 ) -> Settings:
     """Check a parsed file. Each model inherits `[defaults]`, and relative paths start at `folder`."""
-    defaults, models = raw.get("defaults", {}), raw.get("models", {})
-    raw = {**raw, "defaults": _overlay(defaults, overrides or {})}
-    if isinstance(models, dict):
-        raw["models"] = {
-            name: _overlay(_overlay(defaults, own), overrides or {}) for name, own in models.items()
-        }
-    return from_plain(raw, Settings, folder)
+    defaults, models = _overlay(raw.get("defaults", {}), overrides or {}), raw.get("models", {})
+    settings = from_plain({**raw, "defaults": defaults, "models": {}}, Settings, folder)
+    if not isinstance(models, dict):
+        raise MonitorError("models: write a [models.NAME] table for each model")
+    checked = {
+        name: from_plain(
+            _overlay(_overlay(defaults, own), overrides or {}), ModelSettings, folder, f"models.{name}"
+        )
+        for name, own in models.items()
+    }
+    try:
+        return msgspec.structs.replace(settings, models=checked)
+    except ValueError as error:  # the checks that span tables
+        raise MonitorError(str(error)) from None
 
 
-def from_plain(raw: object, shape: type[Shape], folder: Path = Path()) -> Shape:
+def from_plain(raw: object, shape: type[Shape], folder: Path = Path(), table: str = "") -> Shape:
     try:
         return msgspec.convert(raw, shape, dec_hook=functools.partial(_decode, folder))
     except msgspec.ValidationError as error:
-        raise MonitorError(str(error).replace("Object contains unknown field", "unknown key")) from None
+        raise MonitorError(explain(str(error), shape, table)) from None
 
 
 def to_plain(section: msgspec.Struct) -> dict[str, Any]:

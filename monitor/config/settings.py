@@ -1,5 +1,6 @@
 """The settings file as a whole."""
 
+import zoneinfo
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,6 +8,7 @@ import msgspec
 
 from monitor.config.alerts import AlertSettings
 from monitor.config.calibration import CalibrationSettings
+from monitor.config.failover import Failover
 from monitor.config.inputs import Limits
 from monitor.config.kafka import KafkaSettings
 from monitor.config.replay import ReplaySettings
@@ -62,4 +64,15 @@ class Settings(EngineSettings, frozen=True, kw_only=True):
     )
     timezone: Annotated[str, about("The zone of times that name none.")] = "UTC"
     kafka: KafkaSettings | None = None
+    failover: Failover | None = None
     replay: ReplaySettings = ReplaySettings()
+
+    def __post_init__(self) -> None:
+        try:
+            zoneinfo.ZoneInfo(self.timezone)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f'timezone: {self.timezone!r} is not a zone such as "Europe/Paris"') from None
+        if self.failover is not None:
+            if self.kafka is None:
+                raise ValueError("[failover] needs [kafka]")
+            self.failover.check_against(set(self.models), {topic.name for topic in self.kafka.topics})
