@@ -17,7 +17,7 @@ class ScratchEngine(Engine):
 
     def __init__(self, store: Store, settings: EngineSettings, warm_starts: Mapping[str, Batch]) -> None:
         super().__init__(store, settings, warm_starts)
-        self._scratch = store
+        self.store = store
 
     def process(self, batch: Batch) -> Result:
         if self.checkpoint_due:
@@ -27,7 +27,7 @@ class ScratchEngine(Engine):
     def spill(self) -> None:
         writes = Writes()
         self.flush(writes)
-        self._scratch.commit(writes)
+        self.store.commit(writes)
 
     def snapshot(self) -> Snapshot:
         while self.sweeping:

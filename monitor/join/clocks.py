@@ -35,7 +35,7 @@ def tick_other(party: Party, time: float) -> bool:
         party.trusted, party.resumed = party.other, attested
     elif attested - party.resumed > grace:
         party.trusted = attested
-    party.other, party.unanswered = attested, 0.0
+    party.other, party.unanswered = attested, min(party.unanswered, max(party.own - attested, 0.0))
     return _move_cutoff(party)
 
 

@@ -63,7 +63,7 @@ class Party(Protocol):
     other_before: float
     trusted: float  # `other`, held back while a backfill may be under way
     resumed: float  # `other`, when its last outage ended
-    unanswered: float  # how far `own` has run since `other` last moved
+    unanswered: float  # how far `own` has run ahead of `other`, leaps aside
     cutoff: float  # rows with `since` up to here have lapsed
     matched: int
     lapsed: int  # expired predictions, or orphaned labels

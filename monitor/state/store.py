@@ -12,7 +12,7 @@ import rocksdict
 from monitor.errors import MonitorError
 
 _MB = 2**20
-_COMMITS = b"c"
+COMMITS = b"c"
 _REMEDY = "Restore a backup, or move the folder away to start afresh"
 
 
@@ -63,17 +63,13 @@ class Store:
             witnessed = int(self._witness.read_text() or 0) if self._witness.exists() else None
             self._db: rocksdict.Rdict | None = rocksdict.Rdict(str(folder), _options(create=not witnessed))
             self._witness.touch()
-        self.commits = int(self.get(_COMMITS) or 0)
+        self.commits = int(self.get(COMMITS) or 0)
         if self.commits < (witnessed or 0):
             self.close()
             raise StoreError(
                 f"the state in {folder} is damaged: it holds {self.commits} of its {witnessed} commits. "
                 f"{_REMEDY}"
             )
-
-    @property
-    def empty(self) -> bool:
-        return next(self.scan(b"", b"\xff"), None) is None
 
     @property
     def size(self) -> int:
@@ -107,7 +103,7 @@ class Store:
         deque(map(batch.delete, writes.deletes), maxlen=0)
         deque(map(batch.put, writes.keys, writes.values), maxlen=0)
         count = str(self.commits + 1).encode()
-        batch.put(_COMMITS, count)
+        batch.put(COMMITS, count)
         try:
             with self._explained("write"):
                 self._open().write(batch, self._write)
@@ -117,6 +113,11 @@ class Store:
         self.commits += 1
         with suppress(OSError), self._witness.open("r+b") as witness:
             witness.write(count)
+
+    def flush(self) -> None:
+        """Make a store that is not `durable` so, up to now."""
+        with self._explained("write"):
+            self._open().flush(True)
 
     def close(self) -> None:
         if self._db is not None:
