@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Protocol
 
 import msgspec
@@ -25,6 +24,7 @@ from monitor.sources.http import FullError, Inbox, Receipt
 from monitor.views.snapshot import DaemonView
 
 _PATIENCE = 60.0  # long enough for a first start to compile
+_PAGE_HEADERS = {"Content-Security-Policy": "frame-ancestors 'none'", "X-Content-Type-Options": "nosniff"}
 
 
 class Daemon(Protocol):
@@ -85,15 +85,12 @@ class _Api:
         return _json({"models": {name: models[name] for name in wanted or models if name in models}})
 
     def page(self, request: Request) -> Response:
-        return HTMLResponse(page_html(), headers={"X-Content-Type-Options": "nosniff"})
+        return HTMLResponse(page_html(), headers=_PAGE_HEADERS)
 
     def page_data(self, request: Request) -> Response:
-        view, shards = self._daemon.view(), [worker.shard for worker in self._daemon.workers]
+        histories = [worker.shard.history for worker in self._daemon.workers]
         raw, model = self._daemon.access.refusal(request) is None, request.query_params.get("model")
-        with ExitStack() as locks:
-            for shard in shards:
-                locks.enter_context(shard.history_lock)
-            data = page_data(view, [shard.history for shard in shards], raw=raw, model=model)
+        data = page_data(self._daemon.view(), histories, raw=raw, model=model)
         return Response(data, media_type="application/json", headers={"Cache-Control": "no-store"})
 
     def metrics(self, request: Request) -> Response:

@@ -13,14 +13,15 @@ from monitor.errors import MonitorError
 from monitor.events.batch import Batch, empty_batch
 from monitor.export.history import History
 from monitor.state.codec import Saved, decode, encode
-from monitor.state.formats import check_format, stamp_format
+from monitor.state.formats import POSITIONS, check_format, stamp_format
 from monitor.state.journal import Journal
 from monitor.state.store import Store, StoreError, Writes
 from monitor.views.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
-_POSITIONS, _HISTORY = b"o", b"y"
+_HISTORY = b"y"
+_HISTORY_SECONDS = 600.0  # the page's charts are large and can afford to lose this much in a crash
 _RETRY_SECONDS = 2.0
 _SNAPSHOT_PATIENCE = 0.2
 _COMMAND_PATIENCE = 20.0
@@ -43,12 +44,13 @@ class Shard:
         check_format(store)
         self.name, self.store, self._stop = name, store, stop
         self.committed, self.store_error = 0.0, ""
-        self.positions: Saved | None = decode(data) if (data := store.get(_POSITIONS)) else None
+        self.positions: Saved | None = decode(data) if (data := store.get(POSITIONS)) else None
         self.history = History(decode(data) if (data := store.get(_HISTORY)) else None)
         self._engine = Engine(store, settings, warm_starts)
         self._journal = Journal(store)
         self._announcer = Announcer()
-        self._lock, self.history_lock = threading.Lock(), threading.Lock()
+        self._history_due = time.monotonic() + _HISTORY_SECONDS
+        self._lock = threading.Lock()
         self._sound = True  # false once memory may be ahead of the store for good
         # The journal runs under the settings that it was written with, so it gives what it gave then.
         for batch in self._journal.read():
@@ -69,7 +71,7 @@ class Shard:
                 before_commit(result)
             writes = Writes()
             if positions is not None:
-                writes.put(_POSITIONS, encode(positions))
+                writes.put(POSITIONS, encode(positions))
             if self._engine.checkpoint_due or self._journal.full:
                 self._checkpoint(writes)
             else:
@@ -88,10 +90,6 @@ class Shard:
             finally:
                 self._lock.release()
         return self._snapshot
-
-    def chart(self, snapshot: Snapshot) -> None:
-        with self.history_lock:
-            self.history.add(snapshot)
 
     def rebaseline(self, model: str) -> Change:
         return self._command(lambda: self._engine.rebaseline(model))
@@ -112,6 +110,7 @@ class Shard:
 
     def checkpoint(self) -> None:
         """Write the whole state, so that the next start has no journal to run."""
+        self._history_due = 0.0
         self._command(lambda: Change([], []))
 
     def _command(self, act: Callable[[], Change]) -> Change:
@@ -141,8 +140,9 @@ class Shard:
     def _checkpoint(self, writes: Writes) -> None:
         self._engine.flush(writes)
         self._journal.clear(writes)
-        with self.history_lock:
+        if time.monotonic() >= self._history_due:
             writes.put(_HISTORY, encode(self.history.dump()))
+            self._history_due = time.monotonic() + _HISTORY_SECONDS
         stamp_format(writes)
         self._commit(writes)
 

@@ -61,7 +61,7 @@ class Worker:
 
     def do_chores(self) -> None:
         view = self.view()
-        self.shard.chart(view.snapshot)
+        self.shard.history.add(view.snapshot)
         if view.store_error:
             return
         with suppress(UnavailableError):
