@@ -56,7 +56,7 @@ class CalibrationSettings(Section, frozen=True, kw_only=True):
         for target in targets:
             if not 0 < target < 1:
                 raise ValueError(f"`coverage` must be between 0 and 1, such as 0.9 for 90%, not {target}")
-        if self.window_age == 0:
+        if self.window_age is not None and self.window_age <= 0:
             raise ValueError("`window_age` must be above zero")
         if self.per_class and self.score not in (None, "lac", "aps", "raps"):
             raise ValueError(f"`per_class` needs the score `lac`, `aps` or `raps`, not `{self.score}`")
