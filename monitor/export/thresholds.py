@@ -19,12 +19,13 @@ class TargetThresholds(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=
     coverage: float
     threshold: Threshold | None  # None while warming; for the signed score, the upper side's
     lower_threshold: Threshold | None = None  # for the signed score
-    classes: dict[str, Threshold] = {}  # under per-class calibration; other classes take `threshold`
+    # Under per-class calibration, in place of `threshold`. A class that is not listed is in every set.
+    classes: dict[str, Threshold | None] | None = None
 
 
 class SegmentThresholds(msgspec.Struct, frozen=True, kw_only=True):
     window_size: int
-    targets: tuple[TargetThresholds, ...]
+    targets: tuple[TargetThresholds, ...]  # none while it borrows the model's
 
 
 class ModelThresholds(msgspec.Struct, frozen=True, kw_only=True):
@@ -36,8 +37,10 @@ class ModelThresholds(msgspec.Struct, frozen=True, kw_only=True):
     method: str
     window_size: int
     targets: tuple[TargetThresholds, ...]
+    raps_penalty: float = 0.0
+    raps_free_ranks: int = 0
     segment_by: tuple[str, ...] = ()
-    segments: dict[str, SegmentThresholds] = {}  # one that is not listed takes the model's thresholds
+    segments: dict[str, SegmentThresholds] = {}  # one that is not listed takes `__other__`, else the model's
 
 
 def thresholds(snapshot: Snapshot) -> dict[str, ModelThresholds]:
@@ -54,15 +57,16 @@ def _model(model: ModelView) -> ModelThresholds:
         method=whole.method,
         window_size=whole.window_size,
         targets=_targets(whole),
+        raps_penalty=whole.raps_penalty,
+        raps_free_ranks=whole.raps_free_ranks,
         segment_by=model.segment_by,
-        segments={
-            stream.segment: SegmentThresholds(
-                window_size=stream.calibration.window_size, targets=_targets(stream.calibration)
-            )
-            for stream in model.streams[1:]
-            if not stream.calibration.warming
-        },
+        segments={stream.segment: _segment(stream.calibration) for stream in model.streams[1:]},
     )
+
+
+def _segment(calibration: CalibrationView) -> SegmentThresholds:
+    targets = () if calibration.warming else _targets(calibration)
+    return SegmentThresholds(window_size=calibration.window_size, targets=targets)
 
 
 def _targets(calibration: CalibrationView) -> tuple[TargetThresholds, ...]:
@@ -70,12 +74,12 @@ def _targets(calibration: CalibrationView) -> tuple[TargetThresholds, ...]:
 
 
 def _target(target: TargetView) -> TargetThresholds:
-    by_class = {each.name: _spelt(each.threshold) for each in target.classes}
+    by_class = target.class_thresholds
     return TargetThresholds(
         coverage=target.target,
         threshold=_spelt(target.threshold),
         lower_threshold=_spelt(target.lower_threshold),
-        classes={name: value for name, value in by_class.items() if value is not None},
+        classes=None if by_class is None else {name: _spelt(value) for name, value in by_class.items()},
     )
 
 

@@ -5,7 +5,7 @@ import msgspec
 
 from monitor.export.thresholds import ModelThresholds, thresholds
 from monitor.views.alerts import AlertsView
-from monitor.views.calibration import CalibrationView, ClassView, Coverage, TargetView
+from monitor.views.calibration import CalibrationView, TargetView
 from monitor.views.snapshot import ModelView, Snapshot, StreamView
 
 
@@ -36,10 +36,9 @@ def test_infinite_thresholds_are_strict_json_and_differ_from_warming():
     assert (target["threshold"], target["lower_threshold"]) == ("Infinity", "-Infinity")
 
 
-def test_only_segments_and_classes_with_a_threshold_are_listed():
-    seen = Coverage(0, 0, None)
-    classes = (ClassView("fraud", seen, 0.99), ClassView("new", seen, None))
-    document = published(stream("", 0.5, classes=classes), stream("JFK", 0.7), stream("LGA", None))
-    assert document["targets"][0]["classes"] == {"fraud": 0.99}
-    assert list(document["segments"]) == ["JFK"]
-    assert document["segments"]["JFK"]["targets"][0]["threshold"] == 0.7
+def test_classes_and_segments_have_their_own_and_a_warming_segment_has_none():
+    whole = stream("", 0.5, class_thresholds={"fraud": math.inf, "fine": 0.2})
+    document = published(whole, stream("JFK", 0.7), stream("LGA", None))
+    assert document["targets"][0]["classes"] == {"fraud": "Infinity", "fine": 0.2}
+    assert document["segments"]["JFK"]["targets"] == [{"coverage": 0.9, "threshold": 0.7}]
+    assert document["segments"]["LGA"]["targets"] == []
