@@ -16,12 +16,12 @@ _WHOLE = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT"}
 _FRACTIONAL = {"FLOAT", "DOUBLE", "DECIMAL"}
 
 
-def connect(scratch: Path, *paths: Path) -> duckdb.DuckDBPyConnection:
+def connect(scratch: Path, *paths: Path, memory: str = "1GB") -> duckdb.DuckDBPyConnection:
     """A database that reaches `scratch` and `paths` only: no other file, no network, no extension."""
     database = duckdb.connect(
         config={
             "threads": 1,
-            "memory_limit": "1GB",
+            "memory_limit": memory,
             "temp_directory": str(scratch / "spill"),
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,

@@ -109,8 +109,8 @@ def _json_chunk(
     names = list(dict.fromkeys(name for (listing,) in listings for name in listing))
     columns = layout.match(names)
     paths = [pointer((names[column.position], *column.inside)) for column in columns.values()]
-    source = "(SELECT json_extract_string(json, ?) AS found FROM objects WHERE sound)"
-    fill(database, [f"found[{at + 1}]" for at in range(len(paths))], source, [paths or ["/"]])
+    source = "(SELECT json_extract(json, ?) AS found FROM objects WHERE sound)"
+    fill(database, [_json_text(f"found[{at + 1}]") for at in range(len(paths))], source, [paths or ["/"]])
     broken = [
         Fault(
             f"the line {'is not a JSON object' if is_text(lines.texts[at]) else NOT_TEXT}",
@@ -122,6 +122,12 @@ def _json_chunk(
     return Chunk(
         database, list(columns), lambda row: lines.locate(layout.file, places[row]), done, broken, "", False
     )
+
+
+def _json_text(value: str) -> str:
+    """SQL for a JSON value as text, where the number 42.0 is "42" and the string "42.0" stays as it is."""
+    return f"""CASE WHEN starts_with({value}, '"') THEN ({value} ->> '$')
+        WHEN ends_with({value}, '.0') THEN left({value}, -2) ELSE nullif({value}::TEXT, 'null') END"""
 
 
 def _read_parquet(path: Path, scratch: Path, layout: Layout) -> Iterator[Chunk]:

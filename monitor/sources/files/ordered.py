@@ -118,12 +118,14 @@ def read_events(path: Path, settings: Settings, labels: Path | None = None) -> I
 
 def _by_time(events: Events) -> Sequence[NDArray[Any]]:
     rows = events.batch.rows
-    return rows["time"], rows["kind"], rows["key"], events.ties
+    keys = rows["key"].copy()
+    kind_then_key = (rows["kind"].astype(np.int64) << 62) + (keys >> 2) + 2**61
+    return rows["time"].copy(), kind_then_key, keys, events.ties
 
 
 def _by_id(events: Events) -> Sequence[NDArray[Any]]:
     rows = events.batch.rows
-    return rows["key"], rows["key_high"], rows["kind"], rows["time"]
+    return rows["key"], rows["key_high"] & (2**63 - 1), rows["kind"], rows["time"]
 
 
 def _delayed(by_id: Sorter, delay: float) -> Iterator[Events]:

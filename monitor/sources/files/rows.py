@@ -19,7 +19,8 @@ from monitor.events.batch import (
     hash_text,
 )
 from monitor.events.faults import Faults, brief
-from monitor.events.naming import Namer, factorize
+from monitor.events.grouping import factorize
+from monitor.events.naming import Namer
 from monitor.records import Bools, Floats, Ints, Records
 from monitor.sources.files import values
 from monitor.sources.files.chunk import Chunk

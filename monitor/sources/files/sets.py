@@ -11,7 +11,7 @@ from monitor.config.inputs import Limits
 from monitor.events import validation
 from monitor.events.batch import Context, Event
 from monitor.events.faults import Faults, Refusal
-from monitor.events.naming import factorize
+from monitor.events.grouping import factorize
 from monitor.records import Floats, Ints, Records
 
 

@@ -40,7 +40,8 @@ def join_events(parts: Sequence[Events]) -> Events:
     return Events(concatenate([part.batch for part in parts]), np.concatenate([part.ties for part in parts]))
 
 
-Order = Callable[[Events], Sequence[NDArray[Any]]]  # the columns to sort by, the weightiest first
+# The columns to sort by, the weightiest first. The second is of 64-bit integers, none negative.
+Order = Callable[[Events], Sequence[NDArray[Any]]]
 
 
 class _Block(NamedTuple):
@@ -143,10 +144,14 @@ def _size(events: Events) -> int:
 
 
 def _argsort(columns: Sequence[NDArray[Any]]) -> Ints:
-    """`np.lexsort`, sparing the rows that the first column settles alone."""
+    """`np.lexsort`, which is slow, for only the rows that two quick sorts leave tied."""
     ranks = np.argsort(columns[0], kind="stable")
-    leading = columns[0][ranks]
-    same = leading[1:] == leading[:-1]
+    leading, bits = columns[0][ranks], len(ranks).bit_length()
+    groups = np.cumsum(np.append(False, leading[1:] != leading[:-1]))
+    packed = (groups << (63 - bits)) | (columns[1][ranks] >> bits)
+    finer = np.argsort(packed, kind="stable")
+    ranks, packed = ranks[finer], packed[finer]
+    same = packed[1:] == packed[:-1]
     tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
     rows = ranks[tied]
     ranks[tied] = rows[np.lexsort([column[rows] for column in reversed(columns)])]

@@ -12,7 +12,7 @@ from monitor.errors import MonitorError
 from monitor.events import validation
 from monitor.events.batch import Event
 from monitor.events.faults import Faults, brief
-from monitor.events.naming import factorize
+from monitor.events.grouping import factorize
 from monitor.events.times import UNITS, TimeReader, in_range
 from monitor.records import Floats, Ints, Records
 from monitor.sources.files.chunk import Chunk

@@ -1,0 +1,1 @@
+"""Run files through the engine, and tell what production would have shown."""
