@@ -74,9 +74,6 @@ CLASS_COVERED = _counter("class_covered", f"{_TARGET} class", "Those whose set h
 CLASS_THRESHOLD = _gauge(
     "class_threshold", f"{_TARGET} class", "The class's own threshold, under per-class calibration."
 )
-OMITTED_CLASSES = _gauge(
-    "omitted_classes", "model", "Classes of the model or its segments left out by the series cap."
-)
 UNKNOWN_CLASS_LABELS = _counter(
     "unknown_class_labels", _STREAM, "Labels of a class that the prediction did not list."
 )

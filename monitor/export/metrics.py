@@ -16,7 +16,6 @@ from monitor.views.snapshot import DELAY_BOUNDS, DaemonView, IntakeView, ModelVi
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SHARD_ALERTS = ("RecordsRejected", "MonitorLagging")  # those that can fire with no model
-CLASSES_PER_MODEL = 1000  # over all its segments and targets, the whole model first
 
 _BUCKETS = [labels(le=bound) for bound in (*DELAY_BOUNDS, "+Inf")]
 
@@ -157,7 +156,6 @@ def _versions(out: Scrape, model_pairs: str, model: ModelView) -> None:
 
 
 def _streams(out: Scrape, model_pairs: str, model: ModelView) -> None:
-    classes = 0
     for stream in model.streams:
         pairs, calibration = f"{model_pairs},{labels(segment=stream.segment)}", stream.calibration
         out.add(names.WARMING, pairs, calibration.warming)
@@ -170,11 +168,8 @@ def _streams(out: Scrape, model_pairs: str, model: ModelView) -> None:
             _counts(out, target_pairs, target)
             if not calibration.warming:
                 _gauges(out, target_pairs, calibration, target)
-            for each in target.classes[: max(CLASSES_PER_MODEL - classes, 0)]:
+            for each in target.classes:
                 _class(out, target_pairs, each, calibration.warming)
-            classes += len(target.classes)
-    if classes:
-        out.add(names.OMITTED_CLASSES, model_pairs, max(classes - CLASSES_PER_MODEL, 0))
 
 
 def _tests(out: Scrape, pairs: str, alerts: AlertsView) -> None:

@@ -18,7 +18,6 @@ Json = dict[str, object]
 Series = dict[str, Floats]
 
 TREND_POINTS = 40
-LISTED_CLASSES = 1000
 LISTED_REJECTIONS = 100
 _STATUSES = ("page", "warning", "ok", "warming")  # worst first
 
@@ -146,7 +145,6 @@ def model_detail(model: ModelView, snapshot: Snapshot, episodes: Episodes, serie
         "notes": [note for note in snapshot.notes if note.model == model.name],
         "segments": _segments(model, active),
         "classes": _classes(calibration),
-        "class_count": len(calibration.targets[0].classes),
         "versions": model.versions if any(version.name for version in model.versions) else (),
         "join": _join(model, snapshot, raw),
     }
@@ -162,7 +160,7 @@ def _brief(name: str, values: Floats) -> list[float]:
 
 def _targets(calibration: CalibrationView) -> list[Json]:
     return [
-        asdict(replace(target, classes=()))
+        asdict(replace(target, classes=(), class_thresholds=None))
         | {"intervals": {name: _coverage(each, calibration) for name, each in target.intervals.items()}}
         for target in calibration.targets
     ]
@@ -178,7 +176,7 @@ def _classes(calibration: CalibrationView) -> list[Json]:
     classes = sorted(calibration.targets[0].classes, key=lambda each: _margin(each.coverage, calibration))
     return [
         {"name": each.name, "coverage": _coverage(each.coverage, calibration), "threshold": each.threshold}
-        for each in classes[:LISTED_CLASSES]
+        for each in classes
     ]
 
 

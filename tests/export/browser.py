@@ -5,19 +5,19 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
+from playwright.sync_api import expect, sync_playwright
+
 from monitor.export.page import page_data, page_html
-from tests.support.servers import program, unavailable
+from tests.support.servers import program
 
 TOKEN = "open-sesame"
 PREFIX = "/behind/a/proxy/"
 
+expect.set_options(timeout=60_000)
+
 
 @contextmanager
 def chromium():
-    try:
-        from playwright.sync_api import sync_playwright
-    except ImportError:
-        unavailable("playwright is not installed")
     path = program("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])

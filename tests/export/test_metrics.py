@@ -11,9 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.events.batch import REASONS
 from monitor.export.catalogue import METRICS
-from monitor.export.metrics import CLASSES_PER_MODEL, monitor_metrics, render_metrics
+from monitor.export.metrics import monitor_metrics, render_metrics
 from monitor.views.alerts import MODEL_ALERTS, AlertsView
-from monitor.views.calibration import ClassView, Coverage
 from monitor.views.snapshot import SourceView
 from tests.export.views import (
     MARKUP,
@@ -187,15 +186,6 @@ def test_a_standby_exports_no_count():
     scraped = Scraped(daemon())
     assert scraped.values("shards") == [0]
     assert not [each for each in scraped.samples if re.fullmatch("conformal_.*_total", each.name)]
-
-
-def test_class_series_are_capped_and_the_whole_model_comes_first():
-    classes = tuple(ClassView(str(number), Coverage(10, 9, 0.9), None) for number in range(600))
-    streams = [stream(name, (target(classes=classes),), sets=True) for name in ("", "a", "b")]
-    scraped = Scraped(daemon(shard(model("many", *streams))))
-    assert len(scraped.find("class_scored_total")) == CLASSES_PER_MODEL
-    assert len(scraped.find("class_scored_total", segment="")) == 600
-    assert scraped.values("omitted_classes") == [1800 - CLASSES_PER_MODEL]
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)

@@ -102,10 +102,9 @@ function segmentsCard({ segments, join }) {
     ], segments));
 }
 
-function classesCard({ classes, class_count, calibration }) {
-  const listed = class_count > classes.length ? `the worst ${count(classes.length)} of ${count(class_count)}` : "worst first";
-  const unknown = calibration.unknown_class_labels;
-  return card("classes", "Classes", listed + (unknown ? `; ${plural(unknown, "label")} named a class that the model did not list` : ""),
+function classesCard({ classes, calibration: { unknown_class_labels: unknown } }) {
+  const strangers = unknown ? `; ${plural(unknown, "label")} named a class that the model did not list` : "";
+  return card("classes", "Classes", `those with most labels, worst first${strangers}`,
     table("classes", [
       ["Class", (row) => row.name, "name"], ...COVERAGE_COLUMNS, SCORED_COLUMN,
       classes.some((row) => row.threshold != null) && THRESHOLD_COLUMN,
