@@ -17,6 +17,9 @@ class Topic(Mapping, frozen=True, kw_only=True):
     name: Annotated[str, about("The topic.")]
     kind: Annotated[Literal["predictions", "labels"], about("What it carries.")]
     source: Annotated[str, about("For labels: the label source that they belong to.")] = "default"
+    partitions: Annotated[
+        tuple[Annotated[int, about("", ge=0)], ...], about("Read only these partitions. Empty: all.")
+    ] = ()
 
 
 class Tls(Section, frozen=True, kw_only=True):
@@ -83,8 +86,6 @@ class KafkaSettings(Cluster, frozen=True, kw_only=True):
         for name in written:
             if name in read or written.count(name) > 1:
                 raise ValueError(f"the topic {name} is written to, so it can have no other use")
-        if any(topic in self.topics[:place] for place, topic in enumerate(self.topics)):
-            raise ValueError("a topic is listed twice in the same way, which would count its records twice")
 
     def named(self, topic: str) -> str:
         """The real name of a topic that the monitor writes."""

@@ -23,7 +23,11 @@ _numbers = itertools.count(1)
 
 
 class Unreachable(MonitorError):
-    """No broker answered. Waiting may cure it, which it will not for any other `MonitorError` from here."""
+    """No broker answered. Waiting may cure it."""
+
+
+class Refused(MonitorError):
+    """The credentials, certificates or permissions will not do. Somebody has to change something."""
 
 
 def open_consumer(cluster: Cluster, **overrides: object) -> KafkaConsumer:
@@ -89,11 +93,11 @@ def _tls_context(tls: Tls) -> ssl.SSLContext:
         if tls.cert_file:
             reading = tls.cert_file
             # Without a password OpenSSL would ask for one at the terminal.
-            password = tls.key_password.reveal() if tls.key_password else ""
+            password = _reveal(tls.key_password) if tls.key_password else ""
             context.load_cert_chain(tls.cert_file, tls.key_file, password)
     except OSError as error:
         key = " with its key and the key's password" if reading == tls.cert_file else ""
-        raise MonitorError(f"kafka.tls: cannot load {reading}{key}: {error.strerror}") from None
+        raise Refused(f"kafka.tls: cannot load {reading}{key}: {error.strerror}") from None
     context.check_hostname = tls.check_hostname
     return context
 
@@ -102,7 +106,7 @@ def _sasl_options(sasl: Sasl) -> Options:
     # At DEBUG these print a client's options and the bytes that it sends, the password among them.
     for logger in map(logging.getLogger, ("kafka.admin", "kafka.net", "kafka.protocol")):
         logger.setLevel(max(logging.INFO, logger.getEffectiveLevel()))
-    password = sasl.password.reveal()
+    password = _reveal(sasl.password)
     if sasl.mechanism == "OAUTHBEARER":
         return {"sasl_mechanism": sasl.mechanism, "sasl_oauth_token_provider": _Token(sasl.password)}
     return {
@@ -110,6 +114,13 @@ def _sasl_options(sasl: Sasl) -> Options:
         "sasl_plain_username": sasl.username,
         "sasl_plain_password": password,
     }
+
+
+def _reveal(secret: Secret) -> str:
+    try:
+        return secret.reveal()
+    except MonitorError as error:
+        raise Refused(str(error)) from None
 
 
 class _Token(AbstractTokenProvider):  # type: ignore[misc]
@@ -163,16 +174,16 @@ def _explain(cluster: Cluster, failures: list[Exception]) -> MonitorError:
     for failure in failures:
         if cluster.sasl and isinstance(failure, errors.SaslAuthenticationFailedError):
             who = f"the user {cluster.sasl.username}" if cluster.sasl.username else "the token"
-            return MonitorError(
+            return Refused(
                 f"{where} refused {who}: authentication failed. "
                 f"Check the username, password and mechanism ({cluster.sasl.mechanism}) in [kafka.sasl]"
             )
         if cluster.sasl and isinstance(
             failure, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError
         ):
-            return MonitorError(f"{where} does not offer SASL {cluster.sasl.mechanism}: check [kafka.sasl]")
+            return Refused(f"{where} does not offer SASL {cluster.sasl.mechanism}: check [kafka.sasl]")
         if "CERTIFICATE" in str(failure):
-            return MonitorError(f"TLS with {where} failed: {failure}. Check the files in [kafka.tls]")
+            return Refused(f"TLS with {where} failed: {failure}. Check the files in [kafka.tls]")
     cause = next((each for each in failures if not isinstance(each, errors.KafkaTimeoutError)), failures[0])
     return Unreachable(
         f"cannot reach {where} ({cause}). "
