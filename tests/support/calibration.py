@@ -70,7 +70,8 @@ class Rig:
 
     def configure(self, **settings):
         self.defaults = CalibrationSettings(**settings)
-        return [self.calibration.configure(slot, self.defaults) for slot in self.slots.values()][0]
+        resets = [self.calibration.configure(slot, self.defaults) for slot in self.slots.values()]
+        return resets[0]
 
     def restart(self):
         """Through bytes, and into other slots."""

@@ -23,7 +23,7 @@ _SHARPNESS = 1.0
 _SLOW_STEP, _SLOW_GAIN = 0.001, 0.1
 _MOST_OFFSET = 0.5  # tied scores cover too much at any level, which must not wind the integrator up
 
-# `dtaci`, as in Gibbs and Candès, "Conformal inference for online prediction with arbitrary distribution shifts".
+# `dtaci`, with the constants that Gibbs and Candès suggest.
 DTACI_STEPS = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.064, 0.128)
 _DTACI_SPAN = 500.0
 

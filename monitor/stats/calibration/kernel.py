@@ -11,19 +11,15 @@ from monitor.records import Floats, Ints, Records, record_dtype
 from monitor.stats.calibration import issuing, judging, tickets
 from monitor.stats.calibration.judging import Label
 from monitor.stats.calibration.layout import (
-    ABSOLUTE,
-    CQR,
     FIRST_SET_SCORE,
-    LAC,
     MULTILABEL,
-    NORMALISED,
     READY,
     UNSETTLED,
     State,
     Stream,
 )
 from monitor.stats.calibration.pages import spare_pages
-from monitor.stats.calibration.scores import Point
+from monitor.stats.calibration.scores import Point, fits, natural_score
 from monitor.stats.calibration.tickets import Prediction, Ticket
 from monitor.stats.compiled import compiled, inner
 from monitor.stats.draws import SET_DRAW, uniform
@@ -64,26 +60,6 @@ class Inputs(NamedTuple):
     numbers: Ints
     probabilities: Floats
     tokens: Ints
-
-
-@inner
-def natural_score(point: Point, classes: int) -> int:
-    if classes:
-        return LAC
-    if not math.isnan(point.value):
-        return ABSOLUTE
-    return READY if math.isnan(point.lower) or math.isnan(point.upper) else CQR
-
-
-@inner
-def fits(score: int, point: Point, classes: int) -> bool:
-    if score >= FIRST_SET_SCORE:
-        return classes > 0
-    if score == CQR:
-        return not (math.isnan(point.lower) or math.isnan(point.upper))
-    return score == READY or not (
-        math.isnan(point.value) or (score == NORMALISED and math.isnan(point.spread))
-    )
 
 
 @inner

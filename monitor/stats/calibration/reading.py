@@ -2,9 +2,6 @@
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
 from monitor.records import Floats, Ints
 from monitor.stats.calibration import tickets
 from monitor.stats.calibration.controllers import THRESHOLD
@@ -16,7 +13,7 @@ from monitor.stats.compiled import compiled
 
 @compiled
 def issued_classes(
-    state: State, words: Floats, tickets_at: Ints, models: NDArray[np.int32], counts: Ints, numbers: Ints
+    state: State, words: Floats, tickets_at: Ints, models: Ints, counts: Ints, numbers: Ints
 ) -> int:
     """Each set's size, or -1 while warming, and its classes' numbers end to end. Gives their total."""
     total = 0

@@ -4,7 +4,18 @@ import math
 from typing import NamedTuple
 
 from monitor.records import Floats, Ints
-from monitor.stats.calibration.layout import APS, CQR, NORMALISED, RAPS, READY, SIGNED
+from monitor.stats.calibration.layout import (
+    ABSOLUTE,
+    APS,
+    CQR,
+    FIRST_SET_SCORE,
+    LAC,
+    NORMALISED,
+    RAPS,
+    READY,
+    SCORES,
+    SIGNED,
+)
 from monitor.stats.compiled import inner
 
 LARGEST = 1e100  # scores and weights stop here, so that sums and squares of them stay finite
@@ -25,6 +36,34 @@ class SetRule(NamedTuple):
     penalty: float
     free_ranks: int
     draw: float
+
+
+@inner
+def natural_score(point: Point, classes: int) -> int:
+    if classes:
+        return LAC
+    if not math.isnan(point.value):
+        return ABSOLUTE
+    return READY if math.isnan(point.lower) or math.isnan(point.upper) else CQR
+
+
+@inner
+def fits(score: int, point: Point, classes: int) -> bool:
+    if score >= FIRST_SET_SCORE:
+        return classes > 0
+    if score == CQR:
+        return not (math.isnan(point.lower) or math.isnan(point.upper))
+    return score == READY or not (
+        math.isnan(point.value) or (score == NORMALISED and math.isnan(point.spread))
+    )
+
+
+_LACKS = {NORMALISED: "`prediction` and `std`", CQR: "`lower` and `upper`"}
+
+
+def unfit_reason(score: int) -> str:
+    lacks = "`probabilities`" if score >= FIRST_SET_SCORE else _LACKS.get(score, "a numeric `prediction`")
+    return f"the model's score is `{SCORES[score]}`, which needs {lacks}"
 
 
 @inner
@@ -55,7 +94,7 @@ def number_score(score: int, point: Point, label: float) -> tuple[float, float]:
 def interval(
     score: int, point: Point, threshold: float, lower_threshold: float
 ) -> tuple[float, float, float]:
-    """The ends and the width. An empty interval has NaN ends and no width; only `signed` has two thresholds."""
+    """The ends and the width. An empty interval has NaN ends and no width. `signed` has two thresholds."""
     if score == READY:  # only the producer knows the shape, so the threshold stands for the width
         return math.nan, math.nan, 0.0 if threshold < 0.0 else threshold
     low, high, unit = _frame(score, point)

@@ -9,25 +9,17 @@ from numpy.typing import NDArray
 from monitor.config.calibration import CalibrationSettings
 from monitor.config.inputs import Limits
 from monitor.events.batch import Batch
-from monitor.records import Floats, Records, zeros
+from monitor.records import Floats, Ints, Records, zeros
 from monitor.state.codec import Saved, conform
 from monitor.stats.calibration import contents, kernel, layout
 from monitor.stats.calibration.classes import ClassList, Numbering
 from monitor.stats.calibration.kernel import LISTING, Inputs
 from monitor.stats.calibration.memory import TABLES, Contents, Memory
 from monitor.stats.calibration.reading import issued_classes
+from monitor.stats.calibration.scores import unfit_reason
 from monitor.stats.calibration.viewing import view_stream
 from monitor.stats.steps import ISSUE, NEEDS_CLASS, NEEDS_SET, NO_STREAM, OUTCOME, Outcome, Step
 from monitor.views.calibration import CalibrationView
-
-LACKS = {layout.NORMALISED: "`prediction` and `std`", layout.CQR: "`lower` and `upper`"}
-
-
-def unfit_reason(score: int) -> str:
-    lacks = (
-        "`probabilities`" if score >= layout.FIRST_SET_SCORE else LACKS.get(score, "a numeric `prediction`")
-    )
-    return f"the model's score is `{layout.SCORES[score]}`, which needs {lacks}"
 
 
 class Admission(NamedTuple):
@@ -49,7 +41,7 @@ class Calibration:
 
     def __init__(self, limits: Limits) -> None:
         self.memory = Memory()
-        self._limits = limits
+        self.limits = limits
         self._open: dict[int, _Open] = {}
         self._listings: Records[kernel.Listing] = zeros(LISTING, 0)
         self._numbers = np.empty(0, np.int64)
@@ -113,17 +105,30 @@ class Calibration:
         self, batch: Batch, steps: Records[Step], words: Floats
     ) -> tuple[Records[Outcome], Records[Outcome]]:
         outcomes, segment_outcomes = zeros(OUTCOME, len(steps)), zeros(OUTCOME, len(steps))
-        inputs = Inputs(batch.rows, self._listings, self._numbers, batch.probabilities, batch.tokens)
+        self.advance(self.inputs(batch), steps, words, outcomes, segment_outcomes)
+        return outcomes, segment_outcomes
+
+    def inputs(self, batch: Batch) -> Inputs:
+        return Inputs(batch.rows, self._listings, self._numbers, batch.probabilities, batch.tokens)
+
+    def advance(
+        self,
+        inputs: Inputs,
+        steps: Records[Step],
+        words: Floats,
+        outcomes: Records[Outcome],
+        segment_outcomes: Records[Outcome],
+    ) -> None:
+        """`run`, into arrays that the caller keeps."""
         done, tokens = 0, words.view(np.int64)
         while done < len(steps):
             done, stream = kernel.run_steps(
                 self.memory.state, inputs, steps, done, words, tokens, outcomes, segment_outcomes
             )
             if done < len(steps):
-                self.provide(stream, max(0, int(steps[done].token_count)))
-        return outcomes, segment_outcomes
+                self._provide(stream, max(0, int(steps[done].token_count)))
 
-    def provide(self, stream: int, members: int) -> None:
+    def _provide(self, stream: int, members: int) -> None:
         """Do what compiled code stopped for: rebuild this stream, or if none is named, find memory."""
         if stream == NO_STREAM:
             self.memory.reserve_pages(2 * kernel.STEP_PAGES + kernel.MEMBER_PAGES * members)
@@ -142,9 +147,8 @@ class Calibration:
         if not classified.any():
             return found
         issues, models = issues[classified], models[classified]
-        counts, numbers = np.empty(len(issues), np.int64), np.empty(len(words), np.int64)
-        total = issued_classes(state, words, steps["ticket_at"][issues], models, counts, numbers)
-        members, at = numbers[:total].tolist(), 0
+        counts, numbers = self.members(words, steps["ticket_at"][issues], models.astype(np.int64))
+        members, at = numbers.tolist(), 0
         for index, model, count in zip(issues.tolist(), models.tolist(), counts.tolist(), strict=True):
             if count >= 0:
                 found[index] = tuple(
@@ -153,11 +157,18 @@ class Calibration:
                 at += count
         return found
 
-    def number_classes(self, model: int, names: tuple[str, ...]) -> Numbering | str:
+    def members(self, words: Floats, tickets_at: Ints, models: Ints) -> tuple[Ints, Ints]:
+        """Each issued set's size, or -1 while warming, and their classes' numbers end to end."""
+        counts, numbers = np.empty(len(models), np.int64), np.empty(len(words), np.int64)
+        return counts, numbers[
+            : issued_classes(self.memory.state, words, tickets_at, models, counts, numbers)
+        ]
+
+    def _number_classes(self, model: int, names: tuple[str, ...]) -> Numbering | str:
         """Make a prediction's classes known to its model, or say why they are refused."""
         entry = self._open[model]
         known = len(entry.classes.names)
-        numbering = entry.classes.number(names, self._limits.classes)
+        numbering = entry.classes.number(names, self.limits.classes)
         if len(entry.classes.names) > known:
             if self._make_room(model):
                 for segment in entry.segments:
@@ -173,7 +184,7 @@ class Calibration:
         firsts = np.sort(np.unique(contexts, return_index=True)[1])
         reaches, numbers, refused, at = [], [], {}, 0
         for context, model in zip(contexts[firsts].tolist(), streams[rows[firsts]].tolist(), strict=True):
-            numbering = self.number_classes(model, batch.contexts[context].classes)
+            numbering = self._number_classes(model, batch.contexts[context].classes)
             if isinstance(numbering, str):
                 refused[context], numbering = numbering, Numbering(None, 0)
             reaches.append(numbering.reach)

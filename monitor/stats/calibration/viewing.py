@@ -88,6 +88,7 @@ def view_stream(
         window_size=sum(lane.labels for lane in lanes) if sets else lanes[0].labels,
         unknown_class_labels=stream.unknown_labels,
         targets=tuple(targets),
+        gauge_span=settings.gauge_span,
         raps_penalty=settings.raps_penalty,
         raps_free_ranks=settings.raps_free_ranks,
     )
