@@ -1,7 +1,6 @@
 """From typed items to a checked `Batch`. Every JSON, Avro, flat or mapped record ends here."""
 
 import contextlib
-import functools
 import itertools
 import math
 import operator
@@ -11,9 +10,9 @@ from typing import Any, cast
 import numpy as np
 
 from monitor.config.settings import Settings
-from monitor.events import classes, validation
+from monitor.events import classes, sets, validation
 from monitor.events.batch import EVENT, PREDICTION, Batch, Context, Event, blank_rows, empty_batch
-from monitor.events.faults import Faults, Refusal, brief
+from monitor.events.faults import Faults, brief
 from monitor.events.grouping import factorize
 from monitor.events.naming import Namer
 from monitor.events.shapes import Columns, Shape, Unread
@@ -100,28 +99,16 @@ class Assembler:
                 validation.set_numbers(rows, field, *_numbers(columns[field]), faults)
         if "served_lower" in columns or "served_upper" in columns:
             validation.check_served(rows, faults)
-        return self._set_lists(rows, "served_set", columns.get("served_set", []), faults)
+        return sets.set_lists(rows, "served_set", columns.get("served_set", []), self._limits, faults)
 
     def _set_classes(
         self, rows: Records[Event], column: list[Any], contexts: list[Context], faults: Faults
     ) -> tuple[Floats, list[Context]]:
         codes, listings, values = classes.flatten(column)
-        widths = np.array(list(map(len, listings)))[codes]
-        rows["probabilities_at"] = starts = widths.cumsum() - widths
-        refusals = {}
-        for code, listing in enumerate(listings):
-            try:
-                validation.check_classes(listing, self._limits)
-            except Refusal as refusal:
-                listings[code], refusals[code] = (), (refusal.reason, refusal.message)
-        faults.add_groups(codes, refusals)
-        named = list(filter(None, listings))
-        self.shape.expect(named[0] if len(named) == 1 else ())
-        pairs: Iterable[tuple[int, int]] = zip(range(len(contexts)), itertools.repeat(0))
-        if len(listings) > 1:
-            rows["context"], pairs = factorize(zip(rows["context"].tolist(), codes.tolist(), strict=True))
-        contexts = [Context(*contexts[place][:-1], listings[code]) for place, code in pairs]
-        return validation.checked_probabilities(values, starts, faults), contexts
+        found = sets.set_classes(rows, codes, listings, values, contexts, self._limits, faults)
+        sound = list(filter(None, listings))
+        self.shape.expect(sound[0] if len(sound) == 1 else ())
+        return found
 
     def _set_labels(self, rows: Records[Event], columns: Columns, faults: Faults) -> Ints:
         labels = columns.get("label", [])
@@ -130,38 +117,12 @@ class Assembler:
             numeric = labels if not types & {str, list} else _only(labels, float | bool)
             validation.set_numeric_labels(rows, *_numbers(numeric), faults)
         if str in types:
-            codes, texts = factorize(labels if types == {str} else _only(labels, str))
-            numbers, tokens = zip(*(validation.text_label(text or "") for text in texts), strict=True)
-            given = np.array([text is not None for text in texts])[codes]
-            np.copyto(rows["prediction"], np.array(numbers)[codes], where=given)
-            np.copyto(rows["token"], np.array(tokens, np.int64)[codes], where=given)
-        members = self._set_lists(rows, "label", labels if list in types else [], faults)
+            sets.set_text_labels(rows, labels if types == {str} else _only(labels, str))
+        members = sets.set_lists(rows, "label", labels if list in types else [], self._limits, faults)
         if "score" in columns:
             validation.set_numbers(rows, "score", *_numbers(columns["score"]), faults)
         validation.check_labelled(rows, faults)
         return members
-
-    def _set_lists(self, rows: Records[Event], field: str, column: list[Any], faults: Faults) -> Ints:
-        """Store the rows' served sets or multi-labels, and return their tokens end to end."""
-        if not column:
-            return np.empty(0, np.int64)
-        codes, listings = factorize(tuple(each) if isinstance(each, list) else None for each in column)
-        sets: list[list[int] | None] = []
-        refusals = {}
-        for code, members in enumerate(listings):
-            try:
-                sets.append(None if members is None else validation.set_tokens(field, members, self._limits))
-            except Refusal as refusal:
-                sets.append(None)
-                refusals[code] = refusal.reason, refusal.message
-        faults.add_groups(codes, refusals)
-        counts = np.array([-1 if each is None else len(each) for each in sets])
-        sizes = counts.clip(0)
-        rows["token_count"], rows["tokens_at"] = counts[codes], (sizes.cumsum() - sizes)[codes]
-        if field == "label":
-            whole = np.array([functools.reduce(operator.xor, each or (), 0) for each in sets], np.int64)
-            np.copyto(rows["token"], whole[codes], where=counts[codes] >= 0)
-        return np.fromiter(itertools.chain.from_iterable(filter(None, sets)), np.int64)
 
     def _disown(self, rows: Records[Event], contexts: list[Context], nameless: list[int]) -> list[Context]:
         """Records too broken to name a model must not count against the default one."""

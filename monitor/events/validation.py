@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from monitor.config.inputs import Limits
-from monitor.events.batch import NO_LABEL, Event, class_token, hash_ids, hash_text
+from monitor.events.batch import NO_LABEL, Event, class_number, class_token, hash_ids, hash_text
 from monitor.events.faults import Faults, Refusal, brief
 from monitor.records import Bools, Floats, Ints, Records
 
@@ -85,9 +85,8 @@ def text_label(text: str) -> tuple[float, int]:
     """A label that is text, as a number (NaN if it is none) and as a class. Blank text is no label."""
     if not text.strip():
         return math.nan, NO_LABEL
-    token = class_token(text)
-    number = math.nan if token == hash_text(text) else float(np.int64(token).view(np.float64))
-    return number if abs(number) <= LARGEST else math.nan, token
+    number = class_number(text)
+    return number if abs(number) <= LARGEST else math.nan, class_token(text)
 
 
 def check_labelled(rows: Records[Event], faults: Faults) -> None:
