@@ -4,11 +4,12 @@ import sys
 
 from cyclopts import App
 
-from monitor.cli import commands, replay, run
+from monitor.cli import commands, demo, replay, run
 from monitor.errors import MonitorError
 from monitor.version import VERSION
 
 app = App(name="conformal-monitor", help="A streaming, drift-aware conformal monitor.", version=VERSION)
+app.command(demo.demo)
 app.command(run.run)
 app.command(replay.replay)
 app.command(commands.rebaseline)

@@ -34,6 +34,7 @@ class ModelThresholds(msgspec.Struct, frozen=True, kw_only=True):
     time: float  # the model's prediction clock
     status: Literal["ready", "warming"]
     score: str  # empty until the first prediction settles it
+    sets: bool = False  # the score makes sets of classes, not intervals
     method: str
     window_size: int
     targets: tuple[TargetThresholds, ...]
@@ -54,6 +55,7 @@ def _model(model: ModelView) -> ModelThresholds:
         time=model.time,
         status="warming" if whole.warming else "ready",
         score=whole.score,
+        sets=whole.sets,
         method=whole.method,
         window_size=whole.window_size,
         targets=_targets(whole),

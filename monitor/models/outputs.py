@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import TypedDict
 
@@ -66,3 +67,12 @@ def _flat(output: Output) -> dict[str, object]:
     # What was served is no part of a score, so calibration has no use for it.
     row = {name: value for name, value in output.items() if not name.startswith(("served_", "probabilities"))}
     return row | {f"p_{name}": value for name, value in output.get("probabilities", {}).items()}
+
+
+def plain(value: object) -> object:
+    """For msgspec: what it cannot encode by itself, in a form that it can."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, datetime):  # a subclass, such as pandas has
+        return value.isoformat()
+    raise TypeError(f"a value of type {type(value).__name__} has no JSON form")

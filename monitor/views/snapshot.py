@@ -5,6 +5,8 @@ import msgspec
 from monitor.views.alerts import AlertsView, Episode
 from monitor.views.calibration import CalibrationView
 
+OVERFLOW = "__other__"  # the segment that pools those past the cap
+
 # Upper bounds, in seconds, of the label-delay histogram. One more bucket takes the rest.
 DELAY_BOUNDS = (
     1.0,
