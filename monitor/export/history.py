@@ -21,7 +21,7 @@ _MEANS = (
     "frozen_threshold",
     "alpha",
 )
-_PEAKS = ("evidence", "prediction_evidence", "alarms", "prediction_alarms")  # alarms are running totals
+_PEAKS = ("evidence", "prediction_evidence", "alarms")  # the last is a running total
 COLUMNS = (*_MEANS, *_PEAKS, "samples")
 
 # Models share this many points, within limits for each: 29 MB in all at 2,000 models.
@@ -87,7 +87,7 @@ def _sample(model: ModelView) -> Floats:
         gauges = [recent.get("adaptive"), recent.get("served"), recent.get("frozen")]
         gauges += [target.width, target.frozen_width]
         gauges += [target.threshold, target.lower_threshold, target.frozen_threshold, target.alpha]
-    peaks = (tests.evidence, tests.prediction_evidence, tests.alarms, tests.prediction_alarms)
+    peaks = (tests.evidence, tests.prediction_evidence, tests.alarms)
     return np.array([(model.time, *gauges, *peaks, 1)], np.float64)  # numpy reads None as NaN
 
 

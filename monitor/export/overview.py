@@ -153,9 +153,7 @@ def model_detail(model: ModelView, snapshot: Snapshot, episodes: Episodes, serie
 def _brief(name: str, values: Floats) -> list[float]:
     """Five digits are plenty for a chart, and make the reply a third of the size."""
     numbers: list[float] = values.tolist()
-    return (
-        numbers if name == "time" or name.endswith("alarms") else [float(f"{each:.5g}") for each in numbers]
-    )
+    return numbers if name in ("time", "alarms") else [float(f"{each:.5g}") for each in numbers]
 
 
 def _targets(calibration: CalibrationView) -> list[Json]:

@@ -7,13 +7,7 @@ let zoom = null; // [from, to], or null for all of it
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const hasValues = (values) => values.some((value) => value != null);
-const evidenceText = orNone((value) => (value >= 0 ? "alarm" : value.toFixed(1)));
-
-/** An alarm resets the evidence, usually between two samples: put the peak back. */
-function withAlarms(evidence, alarms) {
-  return evidence.map((value, at) =>
-    at > 0 && alarms[at] > alarms[at - 1] ? 0 : value && Math.max(value, EVIDENCE_FLOOR));
-}
+const floored = (evidence) => evidence.map((value) => value && Math.max(value, EVIDENCE_FLOOR));
 
 function chartsOf(model) {
   const { series, calibration } = model;
@@ -21,7 +15,7 @@ function chartsOf(model) {
   const charts = [
     {
       id: "coverage", title: "Coverage", height: 230, format: percent, tick: exactPercent,
-      hint: `last ${count(calibration.gauge_span)} scored; chance alone keeps it in the green band 19 times in 20`,
+      hint: `last ${count(calibration.gauge_span)} scored; the green band is what chance alone explains`,
       level: model.target, band: model.band, within: [0, 1],
       lines: [line("Adaptive", series.adaptive, "adaptive"), line("Served", series.served, "served"),
         line("Frozen", series.frozen, "frozen")],
@@ -31,10 +25,10 @@ function chartsOf(model) {
       lines: [line("Adaptive", series.width, "adaptive"), line("Frozen", series.frozen_width, "frozen", [5, 4])],
     },
     {
-      id: "evidence", title: "Evidence of change", hint: "log scale; the exact test alarms at 0 and starts again",
-      format: evidenceText, level: 0, levelTone: "page", thin: true,
-      lines: [line("Errors", withAlarms(series.evidence, series.alarms), "adaptive"),
-        line("Predictions", withAlarms(series.prediction_evidence, series.prediction_alarms), "faint")],
+      id: "evidence", title: "Evidence of change", hint: "log scale; at 0 the exact test alarms (dots) and starts again",
+      level: 0, levelTone: "page", showsAlarms: true,
+      lines: [line("Errors", floored(series.evidence), "adaptive"),
+        line("Predictions", floored(series.prediction_evidence), "faint")],
     },
     {
       id: "threshold", title: "Threshold q̂", hint: `on the ${calibration.score} score`,
@@ -110,7 +104,7 @@ function options(chart, element) {
   return {
     width: element.clientWidth,
     height: chart.height ?? 150,
-    padding: [10, 14, 0, 0],
+    padding: [10, 26, 0, 0],
     cursor: { y: false, sync: { key: "model" }, drag: { setScale: false }, bind: { dblclick: () => () => setZoom(null) } },
     scales: { x: { range: shownRange }, y: { range: (plot, low, high) => valueRange(chart, low, high) } },
     axes: [
@@ -119,15 +113,15 @@ function options(chart, element) {
     ],
     series: [
       { label: "", value: (plot, time) => (time == null ? "Latest" : instant(time)) },
-      ...chart.lines.map(({ label, tone, dash }) => ({
-        label, dash, stroke: colour(tone), width: chart.thin ? 1 : 1.6, points: { show: false },
-        value: (plot, value, column, at) => format(at == null ? latest(plot, column) : value),
+      ...chart.lines.map(({ label, tone, dash }, column) => ({
+        label, dash, stroke: colour(tone), width: ["adaptive", "served"].includes(tone) && !chart.showsAlarms ? 1.5 : 1.1, points: { show: false },
+        value: (plot, value, _, at) => format(at == null ? latest(plot, column + 1) : value),
       })),
     ],
     legend: { markers: { width: 0, fill: (plot, column) => colour(chart.lines[column - 1].tone) } },
     hooks: {
       drawClear: [(plot) => paint(plot, () => drawBackground(plot, chart))],
-      draw: [(plot) => paint(plot, () => drawMarks(plot, chart))],
+      draw: [drawMarks, drawAlarms].map((draw) => (plot) => paint(plot, () => draw(plot, chart))),
       setSelect: [zoomToSelection],
     },
   };
@@ -217,6 +211,20 @@ function drawMarks(plot, chart) {
     ctx.fillText(text, flipped ? x - width : x + 4 * devicePixelRatio, bbox.top + 3 * devicePixelRatio);
     taken = x + width;
   }
+}
+
+/** An alarm resets the evidence between two samples, so the line itself seldom reaches the level. */
+function drawAlarms(plot, chart) {
+  if (!chart.showsAlarms) return;
+  const { ctx } = plot;
+  const { time, alarms } = charted.series;
+  ctx.fillStyle = colour("page");
+  time.forEach((sampled, at) => {
+    if (!(alarms[at] > alarms[at - 1])) return;
+    ctx.beginPath();
+    ctx.arc(plot.valToPos(sampled, "x", true), plot.valToPos(0, "y", true), 2 * devicePixelRatio, 0, 2 * Math.PI);
+    ctx.fill();
+  });
 }
 
 function marksOf({ versions, notes }) {

@@ -13,7 +13,7 @@ function modelSection(model, data) {
       h("h2", model.name), badge(model.status), h("span.hint", facts.filter(Boolean).join(" · "))),
     model.active.length > 0 && h("div.stack", { id: "active" }, model.active.slice(0, 4).map(callout)),
     joinFailing && joinCard(model, data),
-    calibration.warming ? warmingCard(model) : tiles(model),
+    calibration.warming ? warmingCard(model) : tiles(model, data),
     chartCards(model),
     model.episodes.length > 0 && episodesCard(model),
     model.segments.length > 0 && segmentsCard(model),
@@ -50,11 +50,13 @@ function tile(label, value, note, tone = "") {
   return h("div.tile", h("div.hint", label), h(`div.figure.${tone}`, value), h("div.hint", note));
 }
 
-function tiles(model) {
+function tiles(model, { report }) {
   const target = model.calibration.targets[0];
   const coverage = (name, label) => {
     const { recent, overall, low } = target.intervals[name] ?? {};
-    return overall != null && tile(label, percent(recent), `${percent(overall)} overall`, low ? "low" : "");
+    if (overall == null) return null;
+    if (report) return tile(label, percent(overall), `overall; ${percent(recent)} at the end`);
+    return tile(label, percent(recent), `${percent(overall)} overall`, low ? "low" : "");
   };
   const ratio = growth(model);
   return h("div.tiles", { id: "tiles" },
@@ -66,7 +68,7 @@ function tiles(model) {
     tile(model.calibration.sets ? "Set size" : "Interval width", number(model.width),
       ratio == null ? "no baseline yet" : `${ratio.toFixed(2)}× the frozen one`),
     target.infinite > 0 && tile("Infinite intervals", count(target.infinite), "left out of the width", "low"),
-    tile("Exact test alarms", count(model.tests.alarms), "only unusual ones alert"));
+    tile("Exact test alarms", count(model.tests.alarms), "not all alert"));
 }
 
 function episodesCard({ episodes }) {
@@ -96,7 +98,10 @@ const alertNames = (row) => row.alerts.length > 0 && h("div.hint", row.alerts.jo
 
 function segmentsCard({ segments, join }) {
   const pooled = join.pooled ? `; ${plural(join.pooled, "prediction")} past the stream cap went to __other__` : "";
-  return card("segments", "Segments", `worst first; a warming one borrows the model's threshold${pooled}`,
+  const scored = sum(segments.map(({ coverage }) => coverage.scored));
+  const covered = sum(segments.map(({ coverage }) => coverage.scored * coverage.overall));
+  const together = scored ? `; with their own thresholds they cover ${percent(covered / scored)} overall` : "";
+  return card("segments", "Segments", `worst first${together}${pooled}`,
     table("segments", [
       STATUS_COLUMN, ["Segment", (row) => [row.name, alertNames(row)], "name"], ...STREAM_COLUMNS, THRESHOLD_COLUMN,
     ], segments));
@@ -158,8 +163,9 @@ function sampleIds(join, raw) {
 }
 
 function delayBars({ delay_bounds: bounds, delay_counts: counts, delay_sum }) {
+  const edges = ["0", ...bounds.map(shortDuration)];
   const rows = counts
-    .map((amount, at) => [at < bounds.length ? `up to ${shortDuration(bounds[at])}` : "longer", amount])
+    .map((amount, at) => [at < bounds.length ? `${edges[at]} – ${edges[at + 1]}` : `over ${edges[at]}`, amount])
     .slice(counts.findIndex(Boolean), counts.findLastIndex(Boolean) + 1);
   const bar = (amount) => h("svg.bar", h("rect", { width: `${(100 * amount) / Math.max(...counts)}%`, height: "100%", rx: 2 }));
   return h("div", h("h4", "Label delay ", muted(`mean ${duration(delay_sum / sum(counts))}`)),
