@@ -71,7 +71,7 @@ def replay(
     label_delay
         How long after its prediction a label with no time arrives, such as 2h. Default: at once.
     time_format
-        A strptime pattern, or a unit such as milliseconds. Default: epoch time or RFC 3339.
+        A strptime pattern, a unit such as milliseconds, or spreadsheet. Default: epoch time or RFC 3339.
     decimal
         The decimal mark of a CSV file, where its numbers leave that in doubt.
     decisions

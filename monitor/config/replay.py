@@ -28,7 +28,7 @@ class ReplaySettings(Section, frozen=True, kw_only=True):
     ] = None
     time_format: Annotated[
         str | None,
-        about('A `strptime` pattern, or a unit such as "milliseconds". Unset: epoch time or RFC 3339.'),
+        about('A `strptime` pattern, a unit such as "milliseconds", or "spreadsheet" for day numbers.'),
     ] = None
     decimal: Annotated[
         Literal[".", ","] | None, about("The decimal mark of a CSV file. Unset: what its numbers prove.")

@@ -7,6 +7,7 @@ import msgspec
 
 from monitor.config.settings import Settings
 from monitor.events.batch import Fault
+from monitor.events.faults import brief
 from monitor.replay.tally import Judged, Tally
 from monitor.sources.files import FileEvents
 from monitor.views.alerts import Episode
@@ -98,7 +99,8 @@ def summarise(snapshot: Snapshot, tally: Tally, events: FileEvents, settings: Se
         ],
         notes=[],
     )
-    summary.notes += [*_on_times(summary, events, settings), *_on_records(summary, snapshot, settings)]
+    summary.notes += [*_on_times(summary, events, settings), *_on_join(summary, snapshot)]
+    summary.notes += _on_models(snapshot, events, settings)
     return summary
 
 
@@ -165,12 +167,12 @@ def _on_times(summary: Summary, events: FileEvents, settings: Settings) -> Itera
     elif summary.end is not None and abs(summary.end) < _FIRST_YEARS:
         yield "Read as epoch seconds, the times fall before 1974. If that is wrong, see --time-format."
     delay = settings.replay.label_delay
-    if events.delayed:
+    if events.findings.delayed:
         when = "at once (see --label-delay)" if delay is None else f"{delay} after their predictions"
-        yield f"Labels with no time ({events.delayed:,}) were taken to arrive {when}."
+        yield f"Labels with no time ({events.findings.delayed:,}) were taken to arrive {when}."
 
 
-def _on_records(summary: Summary, snapshot: Snapshot, settings: Settings) -> Iterator[str]:
+def _on_join(summary: Summary, snapshot: Snapshot) -> Iterator[str]:
     if not any(summary.labels.values()):
         yield "There are no labels. Give a labels file with --labels, or a column with --column label=NAME."
     elif not summary.predictions["matched"] and (summary.labels["waiting"] or summary.labels["orphaned"]):
@@ -181,6 +183,9 @@ def _on_records(summary: Summary, snapshot: Snapshot, settings: Settings) -> Ite
         yield "Some predictions repeat an id. If a column such as a horizon tells them apart, see --identity."
     if summary.predictions["expired"] and summary.labels["orphaned"] + summary.labels["waiting"]:
         yield "Some predictions expired and some labels found none: labels may be later than `deadline`."
+
+
+def _on_models(snapshot: Snapshot, events: FileEvents, settings: Settings) -> Iterator[str]:
     if settings.models and not any(model.name in settings.models for model in snapshot.models):
         yield "No model of the file has a table in the settings, so `[defaults]` applied (see --model)."
     for model in snapshot.models:
@@ -188,7 +193,11 @@ def _on_records(summary: Summary, snapshot: Snapshot, settings: Settings) -> Ite
         if calibration.unknown_class_labels:
             count = calibration.unknown_class_labels
             yield f"{model.name}: labels that are none of its classes ({count:,}) count as misses."
+        if model.segment_by and len(model.streams) == 1 and model.predictions["matched"]:
+            yield f"{model.name} has no segments: `{'`, `'.join(model.segment_by)}` is always empty."
         if model.pooled:
             yield f"{model.name}: predictions past the cap on segments ({model.pooled:,}) were pooled."
         if calibration.warming and model.predictions["matched"]:
             yield f"{model.name} is still warming: it has too few labels for a threshold."
+    if events.findings.strangers:
+        yield f"Labels that name no class include {', '.join(map(brief, sorted(events.findings.strangers)))}."

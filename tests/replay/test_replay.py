@@ -148,6 +148,13 @@ def test_ids_that_never_meet_are_shown(command, tmp_path):
     assert "such as ['007'], and labels ['7']" in command(predictions, "--labels", labels)
 
 
+def test_a_doubtful_reading_is_pointed_out(summary, tmp_path):
+    rows = [{"time": 45244 + n, "p_a": 0.5, "p_b": 0.5, "city": "", "label": "a."} for n in range(30)]
+    notes = " ".join(summary(write_rows(tmp_path / "rows.csv", rows), "--segment-by", "city")["notes"])
+    for words in ("before 1974", "at once", "`city` is always empty", "classes (30)", "include 'a.'"):
+        assert words in notes
+
+
 def test_options_win_over_the_settings_and_a_calibration_file_starts_warm(decided, tmp_path):
     write_rows(tmp_path / "held.csv", [{"prediction": 0, "label": n} for n in range(1, 100)])
     (tmp_path / "own.toml").write_text(

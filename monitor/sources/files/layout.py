@@ -26,7 +26,9 @@ class Layout:
     """The names to look for in one file. A field may have several, the user's own first."""
 
     def __init__(self, file: str, wanted: dict[str, list[str]], prefix: str | None = None) -> None:
-        self.file, self._wanted, self._prefix = file, wanted, prefix
+        self.file, self._wanted = file, wanted
+        loose = "[ _-]".join(map(re.escape, re.split("[ _-]", prefix or "")))
+        self._prefix = re.compile(loose, re.IGNORECASE) if prefix else None
         self.names: dict[str, None] = {}  # every column met so far
         self.found: dict[str, str] = {}  # the name under which each field was met
 
@@ -55,8 +57,8 @@ class Layout:
         return MonitorError(f"{self.file} has no column {what}. Its columns are {shown}. {remedy}".strip())
 
     def _class_of(self, name: str) -> str:
-        if self._prefix and name.casefold().startswith(self._prefix.casefold()):
-            return unicodedata.normalize("NFC", name[len(self._prefix) :])
+        if self._prefix and (match := self._prefix.match(name)):
+            return unicodedata.normalize("NFC", name[match.end() :])
         return ""
 
     def _find(self, choice: str, names: Sequence[str]) -> Column | None:

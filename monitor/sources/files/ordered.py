@@ -36,8 +36,8 @@ class FileEvents:
     ) -> None:
         self._path, self._settings, self._labels, self._progress = path, settings, labels, progress
         self._scratch = contextlib.ExitStack()
-        self._findings = Findings()
-        self._file = PredictionsFile(path, settings, self._findings, labelled=labels is None)
+        self.findings = Findings()
+        self._file = PredictionsFile(path, settings, self.findings, labelled=labels is None)
 
     def __enter__(self) -> "FileEvents":
         with contextlib.ExitStack() as self._scratch:
@@ -45,7 +45,7 @@ class FileEvents:
             self._read_predictions()
             layouts = [self._file.layout]
             if self._labels:
-                file = LabelsFile(self._labels, self._settings, self._findings)
+                file = LabelsFile(self._labels, self._settings, self.findings)
                 self._read_labels(file)
                 check_mapped(self._settings.replay.label_columns, file.layout)
                 layouts.append(file.layout)
@@ -74,11 +74,6 @@ class FileEvents:
     def timed(self) -> bool:
         """False if the file has no times, so that each row's number stands for its time."""
         return self._file.timed
-
-    @property
-    def delayed(self) -> int:
-        """The labels that had no time, and took `replay.label_delay`."""
-        return self._findings.delayed
 
     def _read_predictions(self) -> None:
         first, usable = None, False

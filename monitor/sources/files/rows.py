@@ -15,6 +15,7 @@ from monitor.events.batch import (
     Context,
     Event,
     blank_rows,
+    class_token,
     hash_ids,
     hash_text,
 )
@@ -31,6 +32,7 @@ from monitor.sources.files.sorting import Events
 
 UNTIMED = math.inf
 _MOST_SPELLINGS = 100_000
+_STRANGERS = 3
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Findings:
     points: bool = False  # some are of numbers
     classes: dict[str, None] = field(default_factory=dict)
     delayed: int = 0  # labels that had no time
+    strangers: set[str] = field(default_factory=set)  # the first few labels that name no class
 
 
 class RowReader:
@@ -183,6 +186,10 @@ class RowReader:
         single = [
             word if word.strip() and each is None else None for word, each in zip(words, lists, strict=True)
         ]
+        if self._findings.classes:
+            known = set(map(class_token, self._findings.classes))
+            strangers = {word for word in single if word and class_token(word) not in known}
+            self._findings.strangers = set(sorted(self._findings.strangers | strangers)[:_STRANGERS])
         set_text_labels(rows, [single[code] for code in codes.tolist()])
         listed = [lists[code] for code in codes.tolist()] if any(each is not None for each in lists) else []
         tokens = set_lists(rows, "label", listed, self._limits, faults)

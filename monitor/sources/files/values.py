@@ -18,6 +18,8 @@ from monitor.records import Floats, Ints, Records
 from monitor.sources.files.chunk import Chunk
 from monitor.sources.files.numbers import ABSENT, NumberReader, Numbers
 
+SPREADSHEET = "spreadsheet"
+_SPREADSHEET_ZERO = np.datetime64("1899-12-30", "ms")
 _MEMBERS = msgspec.json.Decoder(list[str | float | bool])
 _PROBABILITIES = msgspec.json.Decoder(dict[str, float | None] | list[float] | float, strict=False)
 
@@ -42,11 +44,18 @@ def refuse_words(field: str, numbers: Numbers, faults: Faults) -> None:
 def read_times(chunk: Chunk, field: str, settings: Settings, reader: NumberReader, faults: Faults) -> Floats:
     """Epoch seconds: NaN where a time is absent or refused."""
     time_format = settings.replay.time_format
-    times, own = TimeReader(settings.timezone, time_format), Faults()
+    times, own = TimeReader(settings.timezone, None if time_format == SPREADSHEET else time_format), Faults()
     words: dict[int, str] = {}
     if instant := chunk.instant(field, settings.timezone):
         (column,) = chunk.fetch([instant])
         seconds, present = np.ma.filled(column, np.nan), ~np.ma.getmaskarray(column)
+    elif time_format == SPREADSHEET:
+        ((days, _, words),) = reader.read(chunk, [field])
+        seconds, present, words = (
+            np.full(chunk.count, np.nan),
+            np.zeros(chunk.count, bool),
+            words | _dates(days),
+        )
     elif time_format is None or time_format in UNITS:
         ((numbers, present, words),) = reader.read(chunk, [field])
         seconds = times.from_numbers(numbers)
@@ -64,6 +73,13 @@ def read_times(chunk: Chunk, field: str, settings: Settings, reader: NumberReade
             raise MonitorError(f"{chunk.locate(rows[at])[1]}: {message} (`--time-format`)")
         faults.add(rows[at], reason, message)
     return seconds
+
+
+def _dates(days: Floats) -> dict[int, str]:
+    """A spreadsheet's day numbers as local times, by row."""
+    rows = np.flatnonzero(~np.isnan(days))
+    offsets = np.rint(days[rows].clip(-1e7, 1e7) * 86_400_000).astype("timedelta64[ms]")
+    return dict(zip(rows.tolist(), (_SPREADSHEET_ZERO + offsets).astype(str).tolist(), strict=True))
 
 
 def read_list(text: str) -> list[str | float] | None:

@@ -60,7 +60,7 @@ def test_na_is_no_label_unless_it_is_a_class(read):
     assert len(read("prediction,std,label\n1,NA,NA")) == len(read("p_a,p_b,label\n1,0,NA")) == 1
     assert read("p_NA,p_INF,label\n1,0,NA\n1,0,INF")[3]["token"] == class_token("INF")
     assert read("p_NA,p_EU,label\n1,0,NA")[1]["token"] == class_token("NA")
-    assert read("P_LATE,P_EARLY,LABEL\n1,0,late")[1]["token"] == class_token("LATE")
+    assert read("P LATE,P EARLY,LABEL\n1,0,late")[1]["token"] == class_token("LATE")
 
 
 def test_a_row_lists_the_classes_that_it_fills(read):
@@ -100,6 +100,11 @@ def test_spellings_of_a_time_are_one_instant(read):
         "time,prediction\n" + "".join(f"{each},1\n" for each in spellings), timezone="America/New_York"
     )
     assert [event["time"] for event in events] == [START] * 6
+
+
+def test_a_spreadsheet_day_number_is_a_local_time(read):
+    text, replay = "time,prediction\n45244.7175925926,1", {"time_format": "spreadsheet"}
+    assert read(text, timezone="America/New_York", replay=replay)[0]["time"] == START
 
 
 def test_parquet_types(tmp_path):
