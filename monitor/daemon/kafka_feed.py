@@ -17,6 +17,7 @@ from monitor.daemon.shard import Shard, UnavailableError
 from monitor.engine.engine import Result
 from monitor.errors import MonitorError
 from monitor.events.decoder import Record
+from monitor.events.registry import RegistryUnavailable
 from monitor.sources.kafka.clients import Refused, Unreachable
 from monitor.sources.kafka.dead_letters import send_dead_letters
 from monitor.sources.kafka.group import refuse_lost_state
@@ -76,6 +77,9 @@ class KafkaFeed:
             self._read(plan, stop)
         except Rearranged:
             log.info("the topics or their partitions have changed")
+        except RegistryUnavailable as error:
+            self._outage.report(cause=str(error))
+            stop.wait(_RETRY_SECONDS)
         except (errors.KafkaError, Unreachable, Refused) as error:
             cause = _cause(error)
             if isinstance(cause, Refused) and not self._proven:

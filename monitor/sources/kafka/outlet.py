@@ -33,11 +33,10 @@ class Outlet:
             for place, (key, value, headers) in enumerate(messages):
                 with contextlib.suppress(errors.MessageSizeTooLargeError):
                     sent[place] = producer.send(self.topic, value, key, list(headers))
-            producer.flush(2 * _DELIVERY_MS / 1000)
             delivered = set()
             for place, future in sent.items():
                 with contextlib.suppress(errors.MessageSizeTooLargeError):
-                    future.get(0)
+                    future.get(2 * _DELIVERY_MS / 1000)
                     delivered.add(place)
         except errors.KafkaError:
             self.close()
@@ -56,7 +55,10 @@ class Outlet:
         self._producer = open_producer(
             self._cluster,
             compression_type="gzip",  # the one codec that every client reads
-            linger_ms=50,
+            # An idempotent producer fails for good at one oversize record. A repeat does no harm here.
+            enable_idempotence=False,
+            max_in_flight_requests_per_connection=1,  # a retry must not overtake a later threshold
+            linger_ms=20,
             max_request_size=2**25,
             request_timeout_ms=_DELIVERY_MS // 3,
             delivery_timeout_ms=_DELIVERY_MS,
