@@ -30,6 +30,10 @@ docs: $(VENV)/.dev
 
 # Long runs. The tests hold a short form of each.
 
+.PHONY: fuzz
+fuzz: $(VENV)/.dev
+	$(BIN)/python -m tests.benchmarks.fuzz --seconds 600 --seed $(SEED)
+
 .PHONY: image-check
 image-check: $(VENV)/.dev
 	$(BIN)/pytest -s tests/deploy/image_check.py

@@ -4,7 +4,7 @@ import sys
 
 from cyclopts import App
 
-from monitor.cli import commands, demo, replay, run
+from monitor.cli import check, commands, demo, replay, run
 from monitor.errors import MonitorError
 from monitor.version import VERSION
 
@@ -12,6 +12,7 @@ app = App(name="conformal-monitor", help="A streaming, drift-aware conformal mon
 app.command(demo.demo)
 app.command(run.run)
 app.command(replay.replay)
+app.command(check.check)
 app.command(commands.rebaseline)
 app.command(commands.retire)
 app.command(run.warm_up)

@@ -43,7 +43,8 @@ class Decoder:
                 for each in topics
             ]
             self._mappers = [
-                Mapper(each, own.shape) for each, own in zip(topics, self._assemblers, strict=True)
+                Mapper(each, own.shape, settings.limits)
+                for each, own in zip(topics, self._assemblers, strict=True)
             ]
         except MonitorError as error:
             raise MonitorError(f"topic {first.name}: {error}") from None

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from monitor.config.inputs import Computed, FieldSource, Mapping, Scalar, paths_of
+from monitor.config.inputs import Computed, FieldSource, Limits, Mapping, Scalar, paths_of
 from monitor.config.paths import parse_template
 from monitor.errors import MonitorError
 from monitor.events.faults import Refusal, brief
@@ -37,8 +37,10 @@ class _Filter(NamedTuple):
 class Mapper:
     """One entry of the settings: its filters and fields."""
 
-    def __init__(self, mapping: Mapping, shape: Shape) -> None:
+    def __init__(self, mapping: Mapping, shape: Shape, limits: Limits) -> None:
         self._shape = shape
+        self._most_repeated = 16 * limits.message_bytes
+        self._unmapped = frozenset(shape.names) - mapping.fields.keys()
         self._base = Path(mapping.base)
         filters = [
             _Filter(Path(path, self._base), _texts(values), keep)
@@ -56,7 +58,7 @@ class Mapper:
         if isinstance(mapping.classes, str):
             self._add(_CLASSES, mapping.classes)
         self._classes = None if isinstance(mapping.classes, str) else list(map(as_text, mapping.classes))
-        self._outputs = [field for field in self._fields if field.name in _OUTPUTS and field.origin]
+        self._outputs = [field.name for field in self._fields if field.name in _OUTPUTS and field.origin]
         self._origins = {field.name: field.origin for field in self._fields}
 
     def read(self, message: Message) -> list[Any]:
@@ -79,11 +81,14 @@ class Mapper:
         return self._rows(cells, by_row)
 
     def _rows(self, cells: list[Any], by_row: list[tuple[_Filter, Any]]) -> list[Any]:
+        shared = [cell for cell in (*cells[:-1], self._standard(cells[-1])) if type(cell) is not Rows]
         cells = [*(found for _, found in by_row), *cells]
         lengths = {len(cell) for cell in cells if type(cell) is Rows}
         if len(lengths) > 1:
             return [Unread("malformed", f"the lists of rows differ in length: {sorted(lengths)}")]
         count = lengths.pop() if lengths else 1
+        if count > 1 and count * len(repr(shared)) > self._most_repeated:
+            return [Unread("too_large", f"its {count:,} rows share fields too long to repeat in each")]
         items = []
         for row in zip(*(_spread(cell, count) for cell in cells), strict=True):
             try:
@@ -98,7 +103,7 @@ class Mapper:
     def _event(self, cells: Sequence[Any]) -> Any:
         """One row's item, from what each path found and, last, the base."""
         base = cells[-1]
-        plain = {name: base[name] for name in self._shape.names if name in base} if type(base) is dict else {}
+        plain = self._standard(base)
         refusal = None
         for name, place, combine, origin in self._fields:
             try:
@@ -117,8 +122,14 @@ class Mapper:
             )
         return self._shape.convert(plain)
 
+    def _standard(self, base: object) -> dict[str, Any]:
+        """The fields that are not mapped, and are there under their own names."""
+        if type(base) is not dict or base.keys().isdisjoint(self._unmapped):
+            return {}
+        return {name: base[name] for name in self._shape.names if name in base and name in self._unmapped}
+
     def _finish(self, plain: dict[str, Any], base: object, refusal: Refusal | None) -> None:
-        lacks_output = self._outputs and not any(plain[field.name] is not None for field in self._outputs)
+        lacks_output = 0 < len(self._outputs) == list(map(plain.get, self._outputs)).count(None)
         if refusal or lacks_output or plain.get("id") is None:
             if isinstance(base, Refusal):
                 raise Refusal(base.reason, base.message)
@@ -126,7 +137,7 @@ class Mapper:
                 raise Refusal("null_value", f"there is nothing at `{self._base.text}`")
             if not isinstance(base, dict) and "id" not in self._origins:
                 raise Refusal("wrong_type", f"`{self._base.text}` is {brief(base)}, not an object")
-            name = self._outputs[0].name if lacks_output else "id"
+            name = self._outputs[0] if lacks_output else "id"
             raise refusal or Refusal(
                 "missing_field", f"no `{name}` at {self._origins.get(name) or f'`{name}`'}"
             )

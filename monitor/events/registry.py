@@ -156,7 +156,8 @@ def _read_avro(read: Callable[[io.BytesIO, Any], object], schema: Any, body: byt
         # Timestamps, dates, decimals and UUIDs become text, and bytes base64.
         value = msgspec.to_builtins(read(stream, schema))
     except Exception as error:
-        raise Refusal("malformed", f"not Avro of its schema: {error or type(error).__name__}") from None
+        why = "it ends too soon" if isinstance(error, EOFError) else f"{type(error).__name__}: {error}"
+        raise Refusal("malformed", f"not Avro of its schema: {why}") from None
     if stream.tell() < len(body):
         raise Refusal("malformed", "not Avro of its schema: bytes are left over")
     return value

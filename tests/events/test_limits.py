@@ -78,6 +78,12 @@ def test_the_number_of_events_is_limited():
             assert reasons(decode([body], mapping='base = "[*]"', settings=settings)) == expected
 
 
+def test_a_long_field_is_not_repeated_in_each_of_many_rows():
+    mapping = 'fields = { id = ["request", "$index"], prediction = "y[*]" }'
+    values = [event(**{name: "x" * 10**6}, y=[0] * 100_000) for name in ("request", "model")]
+    assert reasons(decode(values, mapping=mapping)) == ["too_large"] * 2
+
+
 def peak_bytes(call):
     tracemalloc.start()
     try:

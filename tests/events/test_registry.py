@@ -1,15 +1,14 @@
 import base64
-import io
 import json
 import threading
 from datetime import UTC, datetime
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import fastavro
 import pytest
 
 from monitor.events.registry import RegistryUnavailable
+from tests.events.examples import framed
 from tests.events.records import NOW, decode, decoder_of, described, reasons, record
 
 
@@ -35,15 +34,6 @@ EVENT = {
     "std": None,
 }
 AS_JSON = {"id": 2**60 + 1, "time": "2020-01-01T00:00:00Z", "prediction": 12.5}
-
-
-def framed(number, value, avro=None):
-    body = io.BytesIO()
-    if avro:
-        fastavro.schemaless_writer(body, avro, value)
-    else:
-        body.write(json.dumps(value).encode())
-    return b"\0" + number.to_bytes(4) + body.getvalue()
 
 
 class Answers(BaseHTTPRequestHandler):
