@@ -55,7 +55,8 @@ def _unused(settings: Settings, topic: TopicSample, *, found_older: bool) -> Ite
         if topic.carries(kind) and not total and not crowded_out:
             yield Finding(
                 f"{topic.name}: none of {len(topic.records):,} records gives a {KINDS[kind]}.",
-                f"Check `where` and `unless`, or raise --records. {_contents(settings, topic, topic.records[-1])}",
+                "Check `where` and `unless`, or raise --records. "
+                + _contents(settings, topic, topic.records[-1]),
             )
         problem = bool(np.count_nonzero(reasons > IGNORED) > TOLERATED * total)
         for code in np.unique(reasons[reasons > IGNORED]).tolist():

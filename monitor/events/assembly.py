@@ -104,10 +104,9 @@ class Assembler:
     def _set_classes(
         self, rows: Records[Event], column: list[Any], contexts: list[Context], faults: Faults
     ) -> tuple[Floats, list[Context]]:
-        codes, listings, values = classes.flatten(column)
+        codes, listings, values, written = classes.flatten(column)
         found = sets.set_classes(rows, codes, listings, values, contexts, self._limits, faults)
-        sound = list(filter(None, listings))
-        self.shape.expect(sound[0] if len(sound) == 1 else ())
+        self.shape.expect(written if any(listings) else ())
         return found
 
     def _set_labels(self, rows: Records[Event], columns: Columns, faults: Faults) -> Ints:

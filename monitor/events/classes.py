@@ -2,8 +2,8 @@
 
 import functools
 import itertools
-import operator
-from typing import Any
+import struct
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,9 +14,16 @@ from monitor.records import Floats, Ints
 Listing = tuple[str, ...]
 
 
+class Flattened(NamedTuple):
+    codes: Ints  # each row's place in `listings`
+    listings: list[Listing]  # sorted, so that the order in which a producer writes classes changes nothing
+    values: Floats  # all rows' probabilities end to end
+    written: Listing  # the order in which every table was written, if they agree
+
+
 @functools.lru_cache(64)
 def table_type(classes: Listing) -> type[msgspec.Struct] | None:
-    """A Struct of exactly these classes, which msgspec fills three times as fast as a dict."""
+    """A Struct of exactly these classes, which msgspec fills much faster than a dict if they come in order."""
     names = {f"class{position}": name for position, name in enumerate(classes)}
     try:
         fields = [(field, float) for field in names]
@@ -25,17 +32,11 @@ def table_type(classes: Listing) -> type[msgspec.Struct] | None:
         return None
 
 
-def flatten(tables: list[Any]) -> tuple[Ints, list[Listing], Floats]:
-    """Each row's listing as a code, the listings, and all probabilities end to end.
-
-    A table is a dict, a `table_type` or None. Names are sorted, so that the order in which a producer
-    happens to write them changes nothing.
-    """
+def flatten(tables: list[Any]) -> Flattened:
+    """A table is a dict, a `table_type` or None."""
     kinds = set(map(type, tables))
     if len(kinds) == 1 and isinstance(tables[0], msgspec.Struct):
-        cells: list[float] = functools.reduce(operator.iadd, map(msgspec.structs.astuple, tables), [])
-        listing = tables[0].__struct_encode_fields__
-        return np.zeros(len(tables), np.int64), [listing], np.fromiter(cells, np.float64, len(cells))
+        return _flatten_structs(tables)
     if kinds != {dict}:
         tables = [table if type(table) is dict else msgspec.to_builtins(table) or {} for table in tables]
     codes, written = factorize(map(tuple, tables))
@@ -44,4 +45,19 @@ def flatten(tables: list[Any]) -> tuple[Ints, list[Listing], Floats]:
     rows = (
         map(table.__getitem__, listings[code]) for table, code in zip(tables, codes.tolist(), strict=True)
     )
-    return codes, listings, np.fromiter(itertools.chain.from_iterable(rows), np.float64)
+    values = np.fromiter(itertools.chain.from_iterable(rows), np.float64)
+    orders = list(filter(None, written))
+    return Flattened(codes, listings, values, orders[0] if len(orders) == 1 else ())
+
+
+def _flatten_structs(tables: list[msgspec.Struct]) -> Flattened:
+    written = tables[0].__struct_encode_fields__
+    listing, order = _sorting(written)
+    rows = itertools.starmap(struct.Struct(f"{len(written)}d").pack, map(msgspec.structs.astuple, tables))
+    values = np.frombuffer(b"".join(rows)).reshape(len(tables), -1).take(order, axis=1)
+    return Flattened(np.zeros(len(tables), np.int64), [listing], values.ravel(), written)
+
+
+@functools.lru_cache(64)
+def _sorting(written: Listing) -> tuple[Listing, Ints]:
+    return tuple(sorted(written)), np.array(sorted(range(len(written)), key=written.__getitem__))

@@ -41,7 +41,8 @@ class Mapper:
         self._shape = shape
         self._most_repeated = 16 * limits.message_bytes
         self._unmapped = frozenset(shape.names) - mapping.fields.keys()
-        self._base = Path(mapping.base)
+        self._base_text = mapping.base
+        self._base = mapping.base if mapping.base == "$value" else Path(mapping.base)
         filters = [
             _Filter(Path(path, self._base), _texts(values), keep)
             for keep, table in ((True, mapping.where), (False, mapping.unless))
@@ -75,7 +76,7 @@ class Mapper:
             except Refusal as refusal:
                 return [unread(refusal)]
         cells = [path.find(message) for path in self._paths]
-        cells.append(message.root(self._base))
+        cells.append(message[self._base])
         if not by_row and Rows not in map(type, cells) and ROW_NUMBER not in cells:
             return [self._event(cells)]
         return self._rows(cells, by_row)
@@ -134,9 +135,9 @@ class Mapper:
             if isinstance(base, Refusal):
                 raise Refusal(base.reason, base.message)
             if base is None:
-                raise Refusal("null_value", f"there is nothing at `{self._base.text}`")
+                raise Refusal("null_value", f"there is nothing at `{self._base_text}`")
             if not isinstance(base, dict) and "id" not in self._origins:
-                raise Refusal("wrong_type", f"`{self._base.text}` is {brief(base)}, not an object")
+                raise Refusal("wrong_type", f"`{self._base_text}` is {brief(base)}, not an object")
             name = self._outputs[0] if lacks_output else "id"
             raise refusal or Refusal(
                 "missing_field", f"no `{name}` at {self._origins.get(name) or f'`{name}`'}"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from monitor.config.inputs import Limits, Mapping
-from monitor.config.paths import Conversion, Route, Step, parse_path
+from monitor.config.paths import Conversion, Step, parse_path
 from monitor.events import jsontext
 from monitor.events.faults import Refusal, brief
 from monitor.events.registry import FrameReader
@@ -36,6 +36,9 @@ class Record(Protocol):
 
 class Rows(list[Any]):
     """What a path with `[*]` finds: a value for each row of the message."""
+
+
+_UNSETTLED = frozenset({type(None), Rows, Refusal})  # a later alternative may do better
 
 
 class Converter:
@@ -71,55 +74,58 @@ class Converter:
         return None if record.value is None else self.convert(self._format, record.value)
 
 
-class Message:
-    """A record whose value is parsed when a path first needs it, so that a filter on a header is cheap."""
+class Message(dict["str | Path", Any]):
+    """What each root, and each entry's base, holds in one record.
 
-    __slots__ = ("_roots", "converter", "record")
+    Each is found on first use, so a filter on a header spares the parsing of the value.
+    """
+
+    __slots__ = ("converter", "record")
 
     def __init__(self, record: Record, converter: Converter) -> None:
         self.record, self.converter = record, converter
-        self._roots: dict[object, Any] = {}
 
-    def root(self, name: "str | Path") -> Any:
-        roots = self._roots
-        if name not in roots:
-            roots[name] = name.find(self) if isinstance(name, Path) else _ROOTS[name](self)
-        return roots[name]
+    def __missing__(self, root: "str | Path") -> Any:
+        found = self[root] = root.find(self) if isinstance(root, Path) else _ROOTS[root](self)
+        return found
 
-    def unreadable(self) -> Refusal | None:
-        """Why the value could not be parsed, if that was tried."""
-        value = self._roots.get("$value")
-        return value if isinstance(value, Refusal) else None
+    def unreadable(self) -> bool:
+        """Whether parsing the value was tried, and failed."""
+        return type(self.get("$value")) is Refusal
 
 
 class Path:
     """Finds a value, `Rows` of values, or None. A `Refusal` is returned, so it spoils one row only."""
 
-    def __init__(self, text: str, base: "Path | None" = None) -> None:
+    def __init__(self, text: str, base: "str | Path" = "$value") -> None:
         self.text = text
-        self._routes = [(route.root or base or "$value", route) for route in parse_path(text)]
+        self._routes = [(root or base, steps, row_steps) for root, steps, row_steps in parse_path(text)]
 
     def find(self, message: Message) -> Any:
         found: Any = None
-        for root, route in self._routes:
-            value = _follow(message.root(root), route, message.converter)
+        converter = message.converter
+        for root, steps, row_steps in self._routes:
+            value = message[root]
+            if type(value) is Rows:
+                value = Rows([_walk(row, steps, converter) for row in value])
+            else:
+                value = _walk(value, steps, converter)
+                if row_steps is not None:
+                    value = _each(value, row_steps, converter)
             found = value if found is None else _either(found, value)
-            if found is not None and type(found) is not Rows and type(found) is not Refusal:
+            if type(found) not in _UNSETTLED:
                 break
         return found
 
 
-def _follow(start: Any, route: Route, converter: Converter) -> Any:
-    if type(start) is Rows:
-        return Rows([_walk(row, route.steps, converter) for row in start])
-    value = _walk(start, route.steps, converter)
-    if route.row_steps is None or value is None or type(value) is Refusal:
+def _each(value: Any, steps: tuple[Step, ...], converter: Converter) -> Any:
+    if value is None or type(value) is Refusal:
         return value
     if not isinstance(value, list):
         return Refusal("wrong_type", f"[*] needs a list, not {brief(value)}")
     if len(value) > converter.limits.request_events:
         return jsontext.too_many(converter.limits)
-    return Rows([_walk(row, route.row_steps, converter) for row in value])
+    return Rows([_walk(row, steps, converter) for row in value])
 
 
 def _walk(value: Any, steps: tuple[Step, ...], converter: Converter) -> Any:
