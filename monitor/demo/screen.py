@@ -119,11 +119,8 @@ class Screen:
         alerts = Text(", ").join(Text(_name(each), _colour(each)) for each in opened) or Text("none", "green")
         body = Group(
             table,
-            Text(
-                f"{now.matched:,} labels joined, {now.pending:,} awaited. "
-                f"The exact test alarms at evidence 0: {now.alarms} so far.",
-                "dim",
-            ),
+            Text(f"{now.matched:,} labels joined, {now.pending:,} awaited.", "dim"),
+            Text(f"Test alarms (evidence 0): {now.alarms}. Only an unusual shift opens an alert.", "dim"),
             Text.assemble("Open alerts: ", alerts),
         )
         title = Text(f"{date(time)} · {chapter_at(time).title} · target 90%", "bold")

@@ -47,30 +47,38 @@ class _Sender:
     def __init__(self, cluster: Cluster, topics: dict[str, str]) -> None:
         from monitor.sources.kafka.clients import open_producer
 
-        # `flush` ends the linger. Records expire before it gives up, so that none is in two queues at once.
+        # Records expire before `send` gives up on them, so that none is in two queues at once.
         timeouts = {"request_timeout_ms": 10_000, "delivery_timeout_ms": 20_000}
-        self._producer = open_producer(cluster, linger_ms=100, batch_size=2**17, **timeouts)
+        # An idempotent producer fails for good after one oversized record, and the monitor drops repeats.
+        ordered = {"enable_idempotence": False, "max_in_flight_requests_per_connection": 1}
+        self._producer = open_producer(cluster, linger_ms=10, batch_size=2**17, **timeouts, **ordered)
         self._topics = topics
 
     def send(self, kind: Kind, events: Sequence[bytes]) -> Delivery:
         from kafka import errors
 
-        topic, futures, rejected = self._topics[kind], [], []
+        topic = self._topics[kind]
         try:
             self._producer.partitions_for(topic)
         except errors.KafkaError as error:
             raise MonitorError(f"the topic {topic} is missing or cannot be reached ({error})") from None
+        pending, rejected, again, why = [], [], [], ""
         for event in events:
             try:
-                futures.append((event, self._producer.send(topic, event)))
+                pending.append((event, self._producer.send(topic, event)))
             except errors.MessageSizeTooLargeError as error:
                 rejected.append(str(error))
-        self._producer.flush(_PATIENCE)
-        failed = [(event, future.exception) for event, future in futures if not future.succeeded()]
-        hopeless = errors.MessageSizeTooLargeError | errors.InvalidRecordError
-        rejected += [repr(error) for _, error in failed if isinstance(error, hopeless)]
-        failed = [(event, error) for event, error in failed if not isinstance(error, hopeless)]
-        return Delivery(rejected, [event for event, _ in failed], repr(failed[0][1]) if failed else "")
+        # Not `flush`, which fails when the producer has to split a batch that the broker finds too large.
+        deadline = time.monotonic() + _PATIENCE
+        for event, future in pending:
+            try:
+                future.get(max(0.0, deadline - time.monotonic()))
+            except (errors.MessageSizeTooLargeError, errors.InvalidRecordError) as error:
+                rejected.append(str(error))
+            except errors.KafkaError as error:
+                again.append(event)
+                why = str(error)
+        return Delivery(rejected, again, why)
 
     def close(self) -> None:
         self._producer.close(timeout=1)
