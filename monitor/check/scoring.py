@@ -40,6 +40,10 @@ def scoring_findings(
             )
     for model in snapshot.models:
         yield from _model_findings(model)
+        if settings.failover and settings.failover.home(model.name) is None:
+            yield Finding(
+                f"The model {model.name!r} is in no shard.", 'Add it, or "*", to a shard\'s `models`.'
+            )
     yield from _segment_findings(settings, events[PREDICTION])
     if absent := sorted(settings.models.keys() - {model.name for model in snapshot.models}):
         seen = ", ".join(repr(model.name) for model in snapshot.models[:5])

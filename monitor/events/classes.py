@@ -23,7 +23,7 @@ class Flattened(NamedTuple):
 
 @functools.lru_cache(64)
 def table_type(classes: Listing) -> type[msgspec.Struct] | None:
-    """A Struct of exactly these classes, which msgspec fills much faster than a dict if they come in order."""
+    """A Struct of exactly these classes, which msgspec fills faster than a dict if they come in order."""
     names = {f"class{position}": name for position, name in enumerate(classes)}
     try:
         fields = [(field, float) for field in names]

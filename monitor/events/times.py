@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -20,6 +20,7 @@ EARLIEST, LATEST = -30610224000.0, 253370764800.0
 
 # 1e11 is the year 5138 in seconds and 1973 in milliseconds, so its size tells a number's unit.
 _UNIT_BOUNDS = np.array([1e11, 1e14, 1e17])
+_EPOCH, _NO_OFFSET = datetime(1970, 1, 1), timedelta()
 _UNIT_SCALES = np.array([1.0, 1e3, 1e6, 1e9])
 _YEAR_FIRST = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[Tt ]\s*(\d\d?)(.*))?")
 _YEAR_LAST = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?\b")
@@ -88,7 +89,10 @@ class TimeReader:
         return seconds if sound == len(values) or sound + values.count(None) == len(values) else None
 
     def _seconds(self, moment: datetime) -> float:
-        return (moment if moment.tzinfo else moment.replace(tzinfo=self._zone)).timestamp()
+        if moment.tzinfo:
+            return moment.timestamp()
+        # Several times as fast as `replace(tzinfo=...)`.
+        return (moment - _EPOCH - (self._zone.utcoffset(moment) or _NO_OFFSET)).total_seconds()
 
     @staticmethod
     def _by_pattern(value: float | str, pattern: str) -> datetime:

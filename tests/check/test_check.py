@@ -106,6 +106,10 @@ MISTAKES = {
     "text": ((predictions(), labels(label="cat")), ["100 of 100 labels cannot be used"]),
     "classes": ((CLASSES, labels(label="Y")), ["classes that it never lists"]),
     "horizons": ((predictions(h=1) + predictions(h=2), labels()), ["`identity`"]),
+    "shard": (
+        (predictions(), labels(), '[[failover.shards]]\nname = "a"\nmodels = ["eta"]'),
+        ["in no shard"],
+    ),
     "segment": ((predictions(), labels(), 'defaults.segment_by = ["city"]'), ["no prediction has `city`"]),
 }
 

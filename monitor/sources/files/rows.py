@@ -22,12 +22,12 @@ from monitor.events.batch import (
 from monitor.events.faults import Faults, brief
 from monitor.events.grouping import factorize
 from monitor.events.naming import Namer
+from monitor.events.sets import set_classes, set_lists, set_text_labels
 from monitor.records import Bools, Floats, Ints, Records
 from monitor.sources.files import values
 from monitor.sources.files.chunk import Chunk
 from monitor.sources.files.layout import CLASS, own_fields
 from monitor.sources.files.numbers import ABSENT, NumberReader
-from monitor.sources.files.sets import set_classes, set_lists, set_text_labels
 from monitor.sources.files.sorting import Events
 
 UNTIMED = math.inf
