@@ -15,6 +15,7 @@ from monitor.replay.decisions import open_decisions
 from monitor.replay.summary import Summary, summarise
 from monitor.replay.tally import Tally
 from monitor.sources.files import FileEvents, read_warm_starts
+from monitor.sources.files.layout import printable
 from monitor.sources.files.tables import Progress
 
 SAMPLES = 600  # of the gauges, for a report's charts
@@ -54,6 +55,8 @@ def _replay(files: Files, settings: Settings, progress: Progress) -> Summary:
             if every and not engine.sweeping and (done % every == 0 or done == len(events)):
                 history.add(engine.snapshot())
             progress("Replaying", done / len(events))
+        if not tally.accepted:
+            raise _nothing_fits(files.predictions, tally)
         snapshot = engine.snapshot()
         tally.note_episodes(episode for episode in snapshot.episodes if episode.end is None)
         if decisions and files.decisions:
@@ -62,7 +65,7 @@ def _replay(files: Files, settings: Settings, progress: Progress) -> Summary:
     if files.report:
         from monitor.export.page import report_html
 
-        page = report_html(snapshot, history, tally.episodes, files.predictions.name)
+        page = report_html(snapshot, history, tally.episodes, printable(files.predictions.name))
         files.report.write_text(page, "utf-8")
     return summarise(snapshot, tally, events, settings)
 
@@ -79,6 +82,11 @@ def _batches(events: FileEvents, engine: ScratchEngine, every: int) -> Iterator[
         done += len(batch)
     while engine.sweeping:
         yield empty_batch()
+
+
+def _nothing_fits(path: Path, tally: Tally) -> MonitorError:
+    faults = (examples[0] for (kind, _), examples in tally.examples.items() if kind == "prediction")
+    return MonitorError(f"no row of {path} fits its model: {'; '.join(fault.message for fault in faults)}")
 
 
 def _check_outputs(files: Files) -> None:

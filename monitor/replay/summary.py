@@ -199,5 +199,6 @@ def _on_models(snapshot: Snapshot, events: FileEvents, settings: Settings) -> It
             yield f"{model.name}: predictions past the cap on segments ({model.pooled:,}) were pooled."
         if calibration.warming and model.predictions["matched"]:
             yield f"{model.name} is still warming: it has too few labels for a threshold."
-    if events.findings.strangers:
+    unknown = any(model.streams[0].calibration.unknown_class_labels for model in snapshot.models)
+    if unknown and events.findings.strangers:
         yield f"Labels that name no class include {', '.join(map(brief, sorted(events.findings.strangers)))}."

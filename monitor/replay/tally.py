@@ -65,6 +65,11 @@ class Tally:
             if episode.end is not None:
                 del self._open[key]
 
+    @property
+    def accepted(self) -> bool:
+        """Whether any prediction was."""
+        return bool(self._streams)
+
     def judged(self, model: str | None = None) -> Judged:
         if model is None:
             return Judged(self._scored.total(), self._covered.total())

@@ -182,6 +182,7 @@ def test_an_infinite_threshold_leaves_the_json_strict(decided, tmp_path):
         (["--report", "nowhere/r.html"], "folder is missing"),
         (["--labels", "absent.csv"], "cannot read absent.csv"),
         (["--coverage", "90"], "between 0 and 1"),
+        (["--score", "normalised"], "no row .* fits its model: .*std"),
         (["--method", "magic"], "magic"),
         (["--label-delay", "soon"], "not a duration"),
         (["--column", "y_hat"], "FIELD=NAME"),

@@ -86,11 +86,12 @@ class Chunk:
         return texts
 
     def hashes(self) -> NDArray[np.int64]:
-        """A hash of each row, whatever the order of the file's rows and columns."""
+        """A hash of each row, whatever the order of the file's columns, and whichever it leaves empty."""
+        names = [name for name in self.fields if name not in ("id", "time")]  # rows that tie share these
+        nothing, *columns = self.fetch(["hash(NULL)", *(f"hash({self._cells[name]})" for name in names)])
         total = np.zeros(self.count, np.uint64)
-        cells = [f"if({cell} IS NULL, 0::UBIGINT, hash({cell}))" for cell in self._cells.values()]
-        for name, column in zip(self.fields, self.fetch(cells), strict=True):
-            total += column * np.uint64(hash_text(name) % 2**64 | 1)
+        for name, column in zip(names, columns, strict=True):
+            total += (column - nothing) * np.uint64(hash_text(name) % 2**64 | 1)
         return total.view(np.int64)
 
     def cell(self, name: str) -> str:

@@ -18,6 +18,7 @@ from monitor.sources.files.lines import NOT_TEXT, LineReader, Lines, is_text
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50  # how far down the header may be
+_SURELY_A_HEADER = 3  # known names on one line
 _CHARACTERS_A_COLUMN = 2**15  # a query's fixed cost grows with the columns, so wide files take larger blocks
 _LARGEST_BLOCK = 2**25
 
@@ -61,13 +62,14 @@ def read_delimited(
 
 def _find_header(lines: Lines, layout: Layout) -> _Header:
     """The first line, and the separator, that give the most known names: titles may stand above it."""
-    choices = [
-        _Header(_split(text, separator), separator, at)
-        for at, text in enumerate(lines.texts[:_TITLE_LINES])
-        for separator in _SEPARATORS
-        if separator in text or (at, separator) == (0, ",")
-    ]
-    header = max(choices, key=lambda each: (layout.recognises(each.names), -each.at, len(each.names)))
+    header, most = _Header([], ",", 0), -1
+    for at, text in enumerate(lines.texts[:_TITLE_LINES]):
+        choices = [_Header(_split(text, separator), separator, at) for separator in _SEPARATORS]
+        best = max(choices, key=lambda each: (layout.recognises(each.names), len(each.names)))
+        if (known := layout.recognises(best.names)) > most:
+            header, most = best, known
+        if most >= _SURELY_A_HEADER:
+            break
     text = lines.texts[header.at]
     if "\0" in text or not is_text(text):
         raise MonitorError(f"{layout.file} line {lines.numbers[header.at]} {NOT_TEXT}")

@@ -24,7 +24,7 @@ from monitor.sources.files.layout import Column, Layout
 from monitor.sources.files.lines import NOT_TEXT, LineReader, Lines, is_text
 
 PARQUET_ROWS = 2**16
-_PARQUET_CELLS = 2**22
+_PARQUET_CELLS = 2**21
 _GZIP, _PARQUET = b"\x1f\x8b", b"PAR1"
 _UNSUPPORTED = {
     b"PK\x03\x04": "a spreadsheet or a zip archive",
@@ -134,15 +134,18 @@ def _read_parquet(path: Path, scratch: Path, layout: Layout) -> Iterator[Chunk]:
     # DuckDB takes a path as a pattern, so it gets one of ours.
     link = scratch / "linked.parquet"
     link.symlink_to(path)
-    source = (
-        f"read_parquet({literal(glob.escape(str(link)))}, hive_partitioning = false, binary_as_string = true)"
-    )
+    pattern = literal(glob.escape(str(link)))
+    source = f"read_parquet({pattern}, hive_partitioning = false, binary_as_string = true)"
     with contextlib.closing(connect(scratch, path)) as database:
         names = [each[0] for each in database.execute(f"FROM {source} LIMIT 0").description]
         total = database.execute(f"SELECT count(*) FROM {source}").fetchall()[0][0]
         columns = layout.match(names)
         cells = [_parquet_cell(names, column) for column in columns.values()]
-        step = min(PARQUET_ROWS, max(_PARQUET_CELLS // max(len(cells), 1), 1))
+        if "file_row_number" in names:
+            raise MonitorError(f"{layout.file} has a column `file_row_number`, a name that DuckDB needs")
+        # Counted from the metadata, because one cell may be a list of thousands.
+        ((values,),) = database.execute(f"SELECT sum(num_values) FROM parquet_metadata({pattern})").fetchall()
+        step = min(PARQUET_ROWS, max(_PARQUET_CELLS * total // (values or 1), 1))
         for start in range(0, max(total, 1), step):
             rows = f"{source} WHERE file_row_number >= {start} AND file_row_number < {start + step}"
             fill(database, cells, rows, [])

@@ -1,8 +1,10 @@
 """Which of a file's columns holds which field."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from monitor.config.settings import Settings
@@ -25,8 +27,8 @@ class Column(NamedTuple):
 class Layout:
     """The names to look for in one file. A field may have several, the user's own first."""
 
-    def __init__(self, file: str, wanted: dict[str, list[str]], prefix: str | None = None) -> None:
-        self.file, self._wanted = file, wanted
+    def __init__(self, path: Path, wanted: dict[str, list[str]], prefix: str | None = None) -> None:
+        self.file, self._wanted = printable(path), wanted
         loose = "[ _-]".join(map(re.escape, re.split("[ _-]", prefix or "")))
         self._prefix = re.compile(loose, re.IGNORECASE) if prefix else None
         self.names: dict[str, None] = {}  # every column met so far
@@ -50,6 +52,8 @@ class Layout:
         for name, position in classes:
             if name and columns.setdefault(CLASS + name, Column(position)).position != position:
                 raise self._twice(names[position])
+            if name:
+                self.found[CLASS + name] = names[position]
         return columns
 
     def lacks(self, what: str, remedy: str) -> MonitorError:
@@ -76,29 +80,34 @@ class Layout:
         return MonitorError(f"{self.file} has two columns named {brief(name)}: rename or remove one")
 
 
+def printable(path: Path | str) -> str:
+    """A file's name need not be text."""
+    return os.fsencode(path).decode(errors="replace")
+
+
 def own_fields(settings: Settings) -> tuple[str, ...]:
     """The segment and identity fields of every model."""
     models = (settings.defaults, *settings.models.values())
     return tuple(dict.fromkeys(field for model in models for field in (*model.segment_by, *model.identity)))
 
 
-def prediction_layout(file: str, settings: Settings, *, labelled: bool) -> Layout:
+def prediction_layout(path: Path, settings: Settings, *, labelled: bool) -> Layout:
     replay = settings.replay
     known = (*PREDICTION_FIELDS, *LABEL_FIELDS, *own_fields(settings))
     _check_fields("columns", replay.columns, known)
     fields = (*PREDICTION_FIELDS, *(LABEL_FIELDS if labelled else ()), *own_fields(settings))
     wanted = {field: _choices(field, replay.columns) for field in fields}
-    return Layout(file, wanted, replay.probability_prefix)
+    return Layout(path, wanted, replay.probability_prefix)
 
 
-def label_layout(file: str, settings: Settings) -> Layout:
+def label_layout(path: Path, settings: Settings) -> Layout:
     """In a labels file, `time` is the label's time."""
     columns, own = settings.replay.columns, settings.replay.label_columns
     _check_fields("label_columns", own, ("id", "model", "time", *LABEL_FIELDS))
     wanted = {field: _choices(field, columns) for field in ("id", "model", *LABEL_FIELDS)}
     wanted["label_time"] += _choices("time", columns)
     wanted.update({"label_time" if field == "time" else field: [name] for field, name in own.items()})
-    return Layout(file, wanted)
+    return Layout(path, wanted)
 
 
 def _choices(field: str, columns: dict[str, str]) -> list[str]:

@@ -49,6 +49,8 @@ class FileEvents:
                 self._read_labels(file)
                 check_mapped(self._settings.replay.label_columns, file.layout)
                 layouts.append(file.layout)
+                if "score" not in file.layout.found:
+                    self._file.check_substance()
             check_mapped(self._settings.replay.columns, *layouts)
             self._scratch = self._scratch.pop_all()
         return self

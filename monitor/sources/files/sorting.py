@@ -1,6 +1,6 @@
 """Sort more events than fit in memory: sorted runs on disk, merged block by block.
 
-DuckDB's own sort took three times as long once it spilled, and failed outright under a small memory limit.
+DuckDB's own sort is slower once it spills, and runs out of memory under a limit as small as 256 MB.
 """
 
 from __future__ import annotations

@@ -18,7 +18,7 @@ from monitor.sources.files.sorting import Events
 Progress = Callable[[str, float], None]  # what is being done, and the share of it that is finished
 
 _NAME_IT = "Name yours with `--column {}=NAME` (`replay.columns`)."
-_SUBSTANCE = ("prediction", "lower", "probabilities", "served_lower", "served_set", "score")
+_SUBSTANCE = ("prediction", "lower", "probabilities", "served_lower", "served_set")
 
 
 class Part(NamedTuple):
@@ -31,9 +31,9 @@ class PredictionsFile:
     def __init__(self, path: Path, settings: Settings, findings: Findings, *, labelled: bool) -> None:
         self._path, self._settings, self._labelled = path, settings, labelled
         self._reader = RowReader(settings, findings)
-        self.layout = prediction_layout(str(path), settings, labelled=labelled)
+        self.layout = prediction_layout(path, settings, labelled=labelled)
         self.timed = self._named = False
-        self._models: set[str] = set()
+        self._models: set[str] = set()  # those met, with "" for all that take the defaults
 
     def parts(self, progress: Progress, *, segmented: bool = True) -> Iterator[Part]:
         for number, chunk in enumerate(read_chunks(self._path, self.layout, self._settings)):
@@ -43,11 +43,10 @@ class PredictionsFile:
                 yield Part(broken_lines(chunk, PREDICTION))
             if chunk.count:
                 events = self._reader.predictions(chunk, timed=self.timed, named=self._named)
+                listed = self._settings.models
                 self._models.update(
-                    {each.model for each in events.batch.contexts} & self._settings.models.keys()
+                    each.model if each.model in listed else "" for each in events.batch.contexts
                 )
-                if any(each.model not in self._settings.models for each in events.batch.contexts):
-                    self._models.add("")
                 yield (
                     Part(events, *self._reader.own_labels(chunk, events)) if self._labelled else Part(events)
                 )
@@ -57,18 +56,22 @@ class PredictionsFile:
         if segmented:
             self._check_named_columns()
 
+    def check_substance(self) -> None:
+        """Unless their labels bring ready scores, predictions need more than an id."""
+        found = self.layout.found
+        classes = [name for name in found if name.startswith(CLASS)]
+        if len(classes) < 2 and not any(name in found for name in _SUBSTANCE):
+            lone = "For one probability, give `--column probabilities=NAME --classes NEGATIVE,POSITIVE`."
+            remedy = lone if classes else _NAME_IT.format("prediction")
+            raise self.layout.lacks("`prediction`, nor a `p_<class>` for each class", remedy)
+
     def _check_columns(self, chunk: Chunk) -> None:
         layout = self.layout
         if not layout.names:
             return  # no line could be parsed, which their rejections will say
         self.timed, self._named = "time" in chunk, "id" in chunk
-        classes = [name for name in chunk.fields if name.startswith(CLASS)]
-        if self._labelled and len(classes) < 2 and not any(name in chunk for name in _SUBSTANCE):
-            lone = "For one probability, give `--column probabilities=NAME --classes NEGATIVE,POSITIVE`. "
-            raise layout.lacks(
-                "`prediction`, nor a `p_<class>` for each class",
-                lone * len(classes) + _NAME_IT.format("prediction"),
-            )
+        if self._labelled and "score" not in chunk:
+            self.check_substance()
         if not self.timed and "label_time" in chunk:
             raise layout.lacks("`time` to go with `label_time`", _NAME_IT.format("time"))
         if not self._named and not self._labelled:
@@ -87,7 +90,7 @@ class LabelsFile:
     def __init__(self, path: Path, settings: Settings, findings: Findings) -> None:
         self._path, self._settings = path, settings
         self._reader = RowReader(settings, findings)
-        self.layout = label_layout(str(path), settings)
+        self.layout = label_layout(path, settings)
 
     def parts(self, progress: Progress) -> Iterator[Events]:
         for number, chunk in enumerate(read_chunks(self._path, self.layout, self._settings)):

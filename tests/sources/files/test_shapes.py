@@ -131,6 +131,18 @@ def test_a_labels_file_may_have_names_of_its_own(read):
     assert (label["id"], label["time"], label["prediction"]) == ("a", 200, 2)
 
 
+def test_predictions_may_be_bare_ids_only_if_labels_bring_scores(read):
+    assert read("id,y_hat\na,1", "id,score\na,0.5")[1]["score"] == 0.5
+    with pytest.raises(MonitorError, match="no column `prediction`"):
+        read("id,y_hat\na,1", "id,label\na,2")
+
+
+def test_a_name_that_is_not_text_can_be_shown(tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9.csv")
+    path.write_text("prediction\n1\nx")
+    assert read_plain(path)[1]["fault"].origin.endswith("caf\ufffd.csv line 3")
+
+
 def test_a_pipe_can_be_read(tmp_path, read):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=[gzip.compress(TEXT.encode())], daemon=True).start()
