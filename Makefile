@@ -30,6 +30,10 @@ docs: $(VENV)/.dev
 
 # Long runs. The tests hold a short form of each.
 
+.PHONY: replay-speed
+replay-speed: $(VENV)/.dev
+	$(BIN)/python -m tests.benchmarks.replay_speed
+
 .PHONY: fuzz
 fuzz: $(VENV)/.dev
 	$(BIN)/python -m tests.benchmarks.fuzz --seconds 600 --seed $(SEED)

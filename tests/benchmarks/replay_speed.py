@@ -1,0 +1,73 @@
+"""`replay` beside MAPIE with ACI, in rows per CPU-second of the whole process.
+
+Run with `python -m tests.benchmarks.replay_speed [SCALE]`.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+from tests.benchmarks.calibrator_speed import Row, mapie
+
+
+class Run(NamedTuple):
+    rate: float
+    megabytes: float  # resident at most
+
+
+def write_stream(path, count, *, shuffled=False):
+    """Ten predictions a second, each labelled up to half an hour later, so that no id is forgotten."""
+    database = duckdb.connect(config={"threads": 1})
+    database.execute("CREATE MACRO draw(row, salt) AS (hash(row * 8 + salt) % 1000000 + 0.5) / 1000000")
+    # Multiplying by a prime that does not divide the count permutes the rows.
+    number = f"range * 7368787 % {count}" if shuffled else "range"
+    database.sql(
+        f"""SELECT 'request-' || n AS id, 1700000000 + n // 10 AS time,
+            time + 1 + (1800 * draw(n, 0))::INT AS label_time, round(100 * draw(n, 1), 3) AS prediction,
+            round(prediction + ln(draw(n, 2) / draw(n, 3)), 3) AS label
+        FROM (SELECT {number} AS n FROM range({count}))"""
+    ).write_csv(str(path))
+
+
+def measure(count, *options, shuffled=False):
+    with tempfile.TemporaryDirectory() as folder:
+        write_stream(path := Path(folder) / "rows.csv", count, shuffled=shuffled)
+        command = [sys.executable, "-m", "monitor", "replay", str(path), "--json", *options]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            output = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    assert json.loads(output)["labels"]["matched"] == count
+    return Run(count / (usage.ru_utime + usage.ru_stime), usage.ru_maxrss / 1024)
+
+
+def rows(scale=1.0):
+    """(name, ours, peer, ratio, target) for each row."""
+    count = int(1_000_000 * scale)
+    measure(1000)  # fills the cache of compiled code
+    small, large = measure(count), measure(10 * count)
+    measured = [
+        (
+            f"replay, {count:,} rows in {small.megabytes:.0f} MB, against MAPIE with ACI",
+            small.rate,
+            mapie(2000),
+            30,
+        ),
+        (
+            f"replay, ten times the rows in {large.megabytes:.0f} MB, against itself",
+            large.rate,
+            small.rate,
+            10 / 12,
+        ),
+    ]
+    return [Row(name, ours, peer, ours / peer, target) for name, ours, peer, target in measured]
+
+
+if __name__ == "__main__":
+    for row in rows(*map(float, sys.argv[1:])):
+        print(f"{row.name:60} {row.ours:10,.0f} {row.peer:10,.0f} {row.ratio:7.2f} (target {row.target:.3g})")
