@@ -6,6 +6,7 @@ deterministic, so storing the batch itself is just as durable: a restart runs th
 
 from collections.abc import Iterator
 
+import lz4.block
 import numpy as np
 
 from monitor.events.batch import EVENT, Batch, Context
@@ -16,7 +17,7 @@ _PREFIX = b"l"
 # These bound the time that a restart takes.
 _MOST_EVENTS = 500_000
 _MOST_BATCHES = 1000
-_MOST_BYTES = 96 * 2**20
+_MOST_BYTES = 64 * 2**20
 
 
 class Journal:
@@ -35,7 +36,7 @@ class Journal:
     def read(self) -> Iterator[Batch]:
         """The stored batches. Read them all, once, before any other call."""
         for _, data in self._store.scan(_PREFIX, after(_PREFIX)):
-            rows, contexts, probabilities, tokens, received = decode(data)
+            rows, contexts, probabilities, tokens, received = decode(lz4.block.decompress(data))
             contexts = [Context._make((*names, tuple(classes))) for *names, classes in contexts]
             self._count(len(rows), len(data))
             yield Batch(
@@ -44,6 +45,7 @@ class Journal:
 
     def append(self, batch: Batch, writes: Writes) -> None:
         data = encode((batch.rows, list(batch.contexts), batch.probabilities, batch.tokens, batch.received))
+        data = lz4.block.compress(data)  # most of a row is fields that are absent
         writes.put(_key(self._batches), data)
         self._count(len(batch), len(data))
 

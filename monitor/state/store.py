@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import rocksdict
 
 from monitor.errors import MonitorError
 
 _MB = 2**20
+_CACHE_BYTES = 64 * _MB
+_LARGE_BYTES = 60 * _CACHE_BYTES  # filters take about a hundredth of a store
 COMMITS = b"c"
 _REMEDY = "Restore a backup, or move the folder away to start afresh"
 
@@ -61,7 +63,8 @@ class Store:
         with self._explained("open"):
             folder.mkdir(parents=True, exist_ok=True)
             witnessed = int(self._witness.read_text() or 0) if self._witness.exists() else None
-            self._db: rocksdict.Rdict | None = rocksdict.Rdict(str(folder), _options(create=not witnessed))
+            self._db: rocksdict.Rdict | None = None
+            self._open(create=not witnessed)
             self._witness.touch()
         self.commits = int(self.get(COMMITS) or 0)
         if self.commits < (witnessed or 0):
@@ -83,7 +86,7 @@ class Store:
 
     def get_many(self, keys: list[bytes]) -> list[bytes | None]:
         with self._explained("read"):
-            return list(map(self._open().get, keys))
+            return cast("list[bytes | None]", self._open().get([*keys]))
 
     def scan(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
         """Entries from `start` up to but without `stop`, as they stood at the first one."""
@@ -113,6 +116,8 @@ class Store:
         self.commits += 1
         with suppress(OSError), self._witness.open("r+b") as witness:
             witness.write(count)
+        if self.commits % 1000 == 0 and not self._large and self.size > _LARGE_BYTES:
+            self.close()  # its next use opens it with the options for a large store
 
     def flush(self) -> None:
         """Make a store that is not `durable` so, up to now."""
@@ -125,9 +130,10 @@ class Store:
                 self._db.close()
             self._db = None
 
-    def _open(self) -> rocksdict.Rdict:
+    def _open(self, *, create: bool = False) -> rocksdict.Rdict:
         if self._db is None:
-            self._db = rocksdict.Rdict(str(self.folder), _options(create=False))
+            self._large = self.size > _LARGE_BYTES
+            self._db = rocksdict.Rdict(str(self.folder), _options(create=create, large=self._large))
         return self._db
 
     @contextmanager
@@ -140,20 +146,23 @@ class Store:
             raise StoreError(f"cannot {verb} the state in {self.folder}: {error}{advice}") from None
 
 
-def _options(*, create: bool) -> rocksdict.Options:
-    # Indexes and filters are split into blocks that share one bounded cache, or they would grow with the ids.
+def _options(*, create: bool, large: bool) -> rocksdict.Options:
+    # Indexes and filters share one bounded cache, or memory would grow with the ids. Whole filters answer
+    # three times as fast as split ones, but only while they all fit in it.
     table = rocksdict.BlockBasedOptions()
-    table.set_block_cache(rocksdict.Cache(64 * _MB))
+    table.set_block_cache(rocksdict.Cache(_CACHE_BYTES))
     table.set_bloom_filter(10, False)
     table.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
-    table.set_partition_filters(True)
+    table.set_partition_filters(large)
     table.set_cache_index_and_filter_blocks(True)
     table.set_pin_top_level_index_and_filter(True)
+    table.set_pin_l0_filter_and_index_blocks_in_cache(True)
     options = rocksdict.Options(raw_mode=True)
     options.create_if_missing(create)
     options.set_block_based_table_factory(table)
     options.set_compression_type(rocksdict.DBCompressionType.none())
     options.set_write_buffer_size(32 * _MB)
+    options.set_target_file_size_base(32 * _MB)
     options.set_max_open_files(512)
     options.set_keep_log_file_num(2)
     options.set_max_log_file_size(_MB)

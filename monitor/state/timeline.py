@@ -125,7 +125,14 @@ def _sortable(time: float) -> bytes:
 
 
 def _in_order(rows: Records[Item]) -> Records[Item]:
-    return np.take(rows, np.lexsort((rows["key"], rows["time"], rows["owner"])))  # type: ignore[return-value]
+    # Rows come nearly in order, which a stable sort exploits; a complex number sorts by time, then key.
+    # Keys are hashes, so rounding them to 53 bits makes no new ties to speak of.
+    ranks = np.empty(len(rows), np.complex128)
+    ranks.real, ranks.imag = rows["time"], rows["key"]
+    order = np.argsort(ranks, kind="stable")
+    owners = rows["owner"][order]
+    order = order[np.argsort(owners.astype(np.min_scalar_type(owners.max(initial=0))), kind="stable")]
+    return np.take(rows, order)  # type: ignore[return-value]
 
 
 @compiled
