@@ -34,6 +34,13 @@ docs: $(VENV)/.dev
 replay-speed: $(VENV)/.dev
 	$(BIN)/python -m tests.benchmarks.replay_speed
 
+.PHONY: faults soak
+faults: $(VENV)/.dev
+	$(BIN)/python -m tests.benchmarks.faults --seed $(SEED)
+
+soak: $(VENV)/.dev
+	$(BIN)/python -m tests.benchmarks.soak
+
 .PHONY: fuzz
 fuzz: $(VENV)/.dev
 	$(BIN)/python -m tests.benchmarks.fuzz --seconds 600 --seed $(SEED)

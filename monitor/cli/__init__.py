@@ -4,7 +4,7 @@ import sys
 
 from cyclopts import App
 
-from monitor.cli import check, commands, demo, replay, run
+from monitor.cli import check, commands, demo, replay, reshard, run
 from monitor.errors import MonitorError
 from monitor.version import VERSION
 
@@ -15,6 +15,7 @@ app.command(replay.replay)
 app.command(check.check)
 app.command(commands.rebaseline)
 app.command(commands.retire)
+app.command(reshard.reshard)
 app.command(run.warm_up)
 
 

@@ -31,17 +31,12 @@ def run(
     for number, event in ((signal.SIGTERM, ending), (signal.SIGINT, ending), (signal.SIGHUP, reloading)):
         signal.signal(number, lambda *_, event=event: event.set())
 
-    import msgspec
-
-    from monitor.config.load import load_settings
+    from monitor.config.load import load_settings, with_options
     from monitor.config.settings import Settings
     from monitor.logs import set_up_logs
 
     def load() -> Settings:
-        given = {
-            name: value for name, value in {"listen": listen, "state": state}.items() if value is not None
-        }
-        return msgspec.structs.replace(load_settings(config), **given)
+        return with_options(load_settings(config), listen=listen, state=state)
 
     settings = load()
     set_up_logs(settings.log_level)

@@ -3,6 +3,8 @@
 import re
 from typing import Annotated
 
+import msgspec
+
 from monitor.config.types import Duration, Section, about
 
 DEFAULT_SHARD = "default"
@@ -17,10 +19,10 @@ class ShardSettings(Section, frozen=True, kw_only=True):
     topics: Annotated[tuple[str, ...], about("The topics that carry them. Empty: all.")] = ()
     partitions: Annotated[
         dict[str, tuple[int, ...]], about("For a topic that it reads in part: `{ labels = [0, 1] }`.")
-    ] = {}
+    ] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name) or self.name == "lock":
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name) or self.name in ("lock", "members"):
             raise ValueError(f"{self.name!r} cannot name a shard: use up to 64 letters, digits, - and _")
 
     def reads(self, topic: str, partition: int | None = None) -> bool:

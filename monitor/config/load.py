@@ -49,6 +49,13 @@ def parse_settings(
         raise MonitorError(str(error)) from None
 
 
+def with_options(settings: Settings, **options: object) -> Settings:
+    """The command line's options win over the file, where they are given."""
+    return msgspec.structs.replace(
+        settings, **{key: value for key, value in options.items() if value is not None}
+    )
+
+
 def from_plain(raw: object, shape: type[Shape], folder: Path = Path(), table: str = "") -> Shape:
     try:
         return msgspec.convert(raw, shape, dec_hook=functools.partial(_decode, folder))

@@ -36,9 +36,11 @@ class ModelSettings(CalibrationSettings, frozen=True, kw_only=True):
     alerts: AlertSettings = AlertSettings()
 
     def __post_init__(self) -> None:
-        getattr(super(), "__post_init__", lambda: None)()
+        super().__post_init__()
         if self.deadline <= 0:
             raise ValueError("`deadline` must be above zero")
+        if self.default_label == "":
+            raise ValueError("`default_label` is empty: name a class or a number, or leave the key out")
 
 
 class EngineSettings(Section, frozen=True, kw_only=True):

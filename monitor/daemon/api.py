@@ -13,9 +13,9 @@ from starlette.routing import Route
 
 from monitor.config.settings import Settings
 from monitor.daemon.access import Access
-from monitor.daemon.shard import UnavailableError
 from monitor.daemon.worker import Worker
 from monitor.engine.engine import UnknownModelError
+from monitor.errors import UnavailableError
 from monitor.events.batch import LABEL, PREDICTION
 from monitor.export.metrics import CONTENT_TYPE, render_metrics
 from monitor.export.page import page_data, page_html

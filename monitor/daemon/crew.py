@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Protocol
 
+from monitor.config.failover import DEFAULT_SHARD
 from monitor.config.settings import Settings
 from monitor.daemon.http_feed import HttpFeed
 from monitor.daemon.shard import Shard
@@ -22,12 +23,24 @@ class Crew(Protocol):
 
     @property
     def workers(self) -> Sequence[Worker]: ...
+    @property
+    def in_group(self) -> bool | None: ...
     def run(self, stop: threading.Event) -> None: ...
     def reload(self, settings: Settings, warm_starts: Mapping[str, Batch]) -> None: ...
 
 
+def make_crew(settings: Settings, warm_starts: Mapping[str, Batch], inbox: Inbox, afresh: bool) -> Crew:
+    if settings.failover is None:
+        return Solo(settings, warm_starts, inbox, afresh)
+    from monitor.daemon.group import Group  # kafka-python is slow to import
+
+    return Group(settings, warm_starts, afresh)
+
+
 class Solo:
     """The default: one process, one shard, and state on the local disk alone."""
+
+    in_group = None
 
     def __init__(
         self, settings: Settings, warm_starts: Mapping[str, Batch], inbox: Inbox, afresh: bool
@@ -37,8 +50,10 @@ class Solo:
         self.workers: list[Worker] = []
 
     def run(self, stop: threading.Event) -> None:
-        with closing(Store(self._settings.state / "default")) as store:
-            shard = Shard(store, self._settings, self._warm_starts, stop)
+        with (
+            closing(Store(self._settings.state / DEFAULT_SHARD)) as store,
+            closing(Shard(store, self._settings, self._warm_starts, stop)) as shard,
+        ):
             self.workers = [Worker(shard, self._feed(shard))]
             self.ready.set()
             log.info(

@@ -6,7 +6,8 @@ import threading
 import time
 
 from monitor.config.settings import Settings
-from monitor.daemon.shard import Shard, UnavailableError
+from monitor.daemon.shard import Shard
+from monitor.errors import UnavailableError
 from monitor.events.batch import concatenate
 from monitor.events.decoder import RequestDecoder
 from monitor.sources.http import Inbox, Receipt, Request

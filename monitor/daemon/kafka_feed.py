@@ -13,9 +13,9 @@ from kafka import errors
 from monitor.config.kafka import KafkaSettings
 from monitor.config.settings import Settings
 from monitor.daemon.kafka_reports import reporting
-from monitor.daemon.shard import Shard, UnavailableError
+from monitor.daemon.shard import Shard
 from monitor.engine.engine import Result
-from monitor.errors import MonitorError
+from monitor.errors import MonitorError, UnavailableError
 from monitor.events.decoder import Record
 from monitor.events.registry import RegistryUnavailable
 from monitor.sources.kafka.clients import Refused, Unreachable
@@ -44,7 +44,7 @@ class KafkaFeed:
     def __init__(self, shard: Shard, settings: Settings, *, afresh: bool = False) -> None:
         """`afresh` lets a shard with no state start, though its group shows that it has run before."""
         self._shard, self._afresh = shard, afresh
-        self._plan = _plan(settings)
+        self._plan = _plan(settings, self._shard.name)
         self._progress = Progress(Positions.load(shard.positions), self._plan.selection)
         self._proven = False  # these settings have worked, so a refusal now is not a mistake in them
         self._outage = Trouble(log, "cannot read from Kafka; trying again", "reading from Kafka again")
@@ -69,7 +69,7 @@ class KafkaFeed:
         return self._progress.view
 
     def reload(self, settings: Settings) -> None:
-        self._plan = _plan(settings)
+        self._plan = _plan(settings, self._shard.name)
 
     def _attempt(self, plan: _Plan, stop: threading.Event) -> None:
         self.beat = time.monotonic()
@@ -134,12 +134,12 @@ class KafkaFeed:
                 return
 
 
-def _plan(settings: Settings) -> _Plan:
+def _plan(settings: Settings, shard: str) -> _Plan:
     if (kafka := settings.kafka) is None:
         raise MonitorError("the settings have no [kafka] table")
     # Within half a deadline, no prediction expires for want of a label that is merely out of reach.
     leeway = min(model.deadline for model in (settings.defaults, *settings.models.values())) / 2
-    return _Plan(kafka, Selection(settings, kafka.topics), leeway)
+    return _Plan(kafka, Selection(settings, kafka.topics, shard), leeway)
 
 
 def _try_out(dead_letters: Outlet) -> None:

@@ -11,10 +11,11 @@ from urllib.parse import urlsplit
 
 import uvicorn
 
+from monitor.config.kafka import Cluster
 from monitor.config.settings import Settings
 from monitor.daemon.access import Access
 from monitor.daemon.api import application
-from monitor.daemon.crew import Crew, Solo
+from monitor.daemon.crew import make_crew
 from monitor.daemon.warmup import warm_up
 from monitor.daemon.worker import Worker
 from monitor.errors import MonitorError
@@ -42,7 +43,7 @@ class Service:
     def __enter__(self) -> Self:
         with ExitStack() as undo:
             undo.enter_context(locked(self.settings.state))
-            self._crew: Crew = Solo(self.settings, _warm_starts(self.settings), self.inbox, self._afresh)
+            self._crew = make_crew(self.settings, _warm_starts(self.settings), self.inbox, self._afresh)
             listener = undo.enter_context(_listen(self.settings.listen))
             self._host, port = listener.getsockname()[:2]
             self.url = f"http://{f'[{self._host}]' if ':' in self._host else self._host}:{port}"
@@ -98,6 +99,7 @@ class Service:
             started=self._started,
             ready=self.ready,
             settings_ok=self._settings_ok,
+            in_group=self._crew.in_group,
             shards=tuple(worker.view() for worker in self.workers),
         )
 
@@ -154,8 +156,11 @@ def _warm_starts(settings: Settings) -> Mapping[str, Batch]:
 
 
 def _check_reloadable(old: Settings, new: Settings) -> None:
-    changed = [name for name in ("listen", "state") if getattr(old, name) != getattr(new, name)]
+    changed = [name for name in ("listen", "state", "failover") if getattr(old, name) != getattr(new, name)]
     changed += ["[kafka]"] * ((old.kafka is None) != (new.kafka is None))
+    if old.failover and old.kafka and new.kafka:
+        fixed = ("group", *Cluster.__struct_fields__)
+        changed += [f"kafka.{name}" for name in fixed if getattr(old.kafka, name) != getattr(new.kafka, name)]
     if changed:
         raise MonitorError(f"a change to {' or '.join(changed)} needs a restart")
 

@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
+from monitor.config.failover import DEFAULT_SHARD
 from monitor.config.settings import EngineSettings
 from monitor.daemon.announce import Announcer
 from monitor.engine.engine import Change, Engine, Result, UnknownModelError
-from monitor.errors import MonitorError
+from monitor.errors import UnavailableError
 from monitor.events.batch import Batch, empty_batch
 from monitor.export.history import History
 from monitor.state.codec import Saved, decode, encode
@@ -27,10 +28,6 @@ _SNAPSHOT_PATIENCE = 0.2
 _COMMAND_PATIENCE = 20.0
 
 
-class UnavailableError(MonitorError):
-    """The shard cannot take this now. Trying again later is safe."""
-
-
 class Shard:
     def __init__(
         self,
@@ -38,7 +35,7 @@ class Shard:
         settings: EngineSettings,
         warm_starts: Mapping[str, Batch],
         stop: threading.Event,
-        name: str = "default",
+        name: str = DEFAULT_SHARD,
     ) -> None:
         """Resume from `store`. A commit that fails is tried again and again, until `stop` is set."""
         check_format(store)
@@ -112,6 +109,11 @@ class Shard:
         """Write the whole state, so that the next start has no journal to run."""
         self._history_due = 0.0
         self._command(lambda: Change([], []))
+
+    def close(self) -> None:
+        """Refuse whatever other threads may still ask, since the store is about to go."""
+        with self._lock:
+            self._sound = False
 
     def _command(self, act: Callable[[], Change]) -> Change:
         with self._changing(_COMMAND_PATIENCE):

@@ -10,7 +10,8 @@ import msgspec
 
 from monitor.alerts.showing import Showing
 from monitor.config.settings import Settings
-from monitor.daemon.shard import Shard, UnavailableError
+from monitor.daemon.shard import Shard
+from monitor.errors import UnavailableError
 from monitor.events.batch import Batch
 from monitor.views.snapshot import IntakeView, ShardView
 

@@ -24,7 +24,7 @@ from monitor.views.snapshot import Note, Snapshot
 
 _KEY = b"e"
 _NOTES_KEPT = 500
-_BUFFER_BYTES = 64 * 2**20
+_BUFFER_BYTES = 48 * 2**20
 _HELD_ROWS = 500_000
 
 
@@ -115,11 +115,10 @@ class Engine:
     def retire(self, name: str, why: str = "on request") -> Change:
         """Forget a model. Its pending predictions count as expired, under no model."""
         model = self._model(name)
-        pending = self._streams.join.retire(model.party)
+        pending = int(self._streams.join.parties[model.party].open_rows)
         self._rejects.unowned["expired"] += pending
-        self._router.forget()
         note = self._note(model, "retire", f"retired {why}, with {pending:,} predictions pending")
-        return Change([note], self._streams.close_model(model, note.time))
+        return Change([note], self._drop(model))
 
     def retire_idle(self, now: float) -> Change:
         """Forget the models and segments that have had no record for `retire_after` at wall time `now`."""
@@ -153,7 +152,26 @@ class Engine:
                 _extend(
                     change, self._configure_model(model, before.model(model.name), settings.model(model.name))
                 )
+        self._router.open_calibrated()
         return change
+
+    def take_over(self, name: str, other: "Engine") -> None:
+        """Move a model here, whole, from an engine that has just been flushed. It keeps its settings."""
+        ours, theirs = self._streams, other._streams
+        if name in ours.models:
+            self._drop(ours.models[name])  # left by a move that was cut short
+        models = ours.settings.models | {name: theirs.settings.model(name)}
+        ours.configure(msgspec.structs.replace(ours.settings, models=models))
+        model = ours.take_over(theirs.models[name], theirs)
+        self._notes.extend(note for note in other._notes if note.model == name)
+        self._note(model, "settings", "moved to another shard")
+        other._drop(theirs.models[name])
+
+    def _drop(self, model: Model) -> list[Episode]:
+        now = model_time(self._streams, model)
+        self._streams.join.retire(model.party)
+        self._router.forget()
+        return self._streams.close_model(model, now)
 
     def _configure_model(self, model: Model, old: ModelSettings, new: ModelSettings) -> Change:
         streams, now = self._streams, model_time(self._streams, model)

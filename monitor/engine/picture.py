@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 
 from monitor.engine.rejects import Rejects
-from monitor.engine.streams import OVERFLOW, Model, Streams
+from monitor.engine.streams import Model, Streams
 from monitor.join.rows import Party
-from monitor.views.snapshot import ModelView, Note, Snapshot, SourceView, StreamView
+from monitor.views.snapshot import OVERFLOW, ModelView, Note, Snapshot, SourceView, StreamView
 
 _PREDICTION_OUTCOMES = {"matched": "matched", "expired": "lapsed", "defaulted": "defaulted"}
 _LABEL_OUTCOMES = {"matched": "matched", "orphaned": "lapsed", "conflict": "conflict"}

@@ -5,7 +5,17 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from monitor.engine.streams import Model, Streams
-from monitor.events.batch import ACCEPTED, IGNORED, LABEL, PREDICTION, REASONS, Batch, Context, hash_text
+from monitor.events.batch import (
+    ACCEPTED,
+    IGNORED,
+    LABEL,
+    OTHER_SHARD,
+    PREDICTION,
+    REASONS,
+    Batch,
+    Context,
+    hash_text,
+)
 from monitor.join.matching import UNFIT
 from monitor.join.rows import ANY_MODEL, END, ROUTE, Route
 from monitor.records import Records, zeros
@@ -13,7 +23,7 @@ from monitor.stats.steps import LEARN, NO_STREAM, STEP, Step
 
 _TOO_MANY_MODELS = REASONS.index("too_many_models")
 _CACHED = 100_000
-# A context is used in one of these ways. An ignored row opens nothing, and a rejected one only its model.
+# A context is used in one of these ways. Another shard's row opens nothing, a rejected one only its model.
 _UNUSED, _AS_LABEL, _AS_REJECTED, _AS_PREDICTION = _USES = range(4)
 _Fields = tuple[int, int, int, int, int, int, int, int]  # a Route's
 
@@ -40,7 +50,8 @@ class Router:
         rows = batch.rows
         reasons = rows["reason"]
         uses = np.where(rows["kind"] == LABEL, _AS_LABEL, _AS_REJECTED + (reasons == ACCEPTED))
-        codes = rows["context"] * len(_USES) + np.where(reasons == IGNORED, _UNUSED, uses)
+        foreign = (reasons == IGNORED) | ((reasons == OTHER_SHARD) & (rows["kind"] == PREDICTION))
+        codes = rows["context"] * len(_USES) + np.where(foreign, _UNUSED, uses)
         routes: Records[Route] = np.take(self._table(batch, codes), codes)
         crowded = np.flatnonzero((routes["reason"] == _TOO_MANY_MODELS) & (reasons == ACCEPTED))
         routes["reason"] = np.where(reasons == ACCEPTED, routes["reason"], reasons)
@@ -52,6 +63,12 @@ class Router:
         routes["reason"][list(admission.faults)] = UNFIT
         message = f"there are already {len(self._streams.models)} models: retire some, or raise limits.models"
         return routes, admission.faults | dict.fromkeys(crowded.tolist(), message)
+
+    def open_calibrated(self) -> None:
+        """A model that has a calibration file publishes thresholds before its first prediction."""
+        for name in self._streams.settings.models:
+            if name in self.warm_starts:
+                self._model(name)
 
     def warm_start(self, model: Model) -> None:
         batch = self.warm_starts.get(model.name if model.name in self._streams.settings.models else "")

@@ -16,8 +16,8 @@ from monitor.state.store import Reader, StoreError, Writes
 from monitor.stats.calibration import Calibration
 from monitor.stats.steps import NO_STREAM
 from monitor.views.alerts import Episode
+from monitor.views.snapshot import OVERFLOW
 
-OVERFLOW = "__other__"
 _PREFIX = b"s"
 
 
@@ -131,13 +131,38 @@ class Streams:
         before, self._stored = self._stored, {}
         for model in self.models.values():
             for _, stream in model.streams():
-                stages = {"calibration": self.calibration, "alerts": self.watch, "activity": self.activity}
-                data = encode({name: stage.dump(stream) for name, stage in stages.items()})
+                data = self._dump(stream)
                 self._stored[stream] = xxhash.xxh3_128_intdigest(data)
                 if before.pop(stream, None) != self._stored[stream]:
                     writes.put(_key(stream), data)
         writes.deletes += map(_key, before)
         return {"models": list(self.models.values()), "sources": self.sources}
+
+    def take_over(self, old: Model, other: "Streams") -> Model:
+        """Open a model here with the state that it has in `other`, whose join must be flushed."""
+        stream = self._take_slot()
+        model = msgspec.structs.replace(
+            old, party=self.join.add_party(old.name, stream), stream=stream, segments={}
+        )
+        for name in old.segments:
+            slot = self._take_slot()
+            model.segments[name] = Segment(slot, self.join.add_segment(slot))
+        self.models[model.name] = model
+        self._segment_count += len(model.segments)
+        slots = {}
+        for (name, before), (_, now) in zip(old.streams(), model.streams(), strict=True):
+            self._load(model, name, now, other._dump(before))
+            self._stored[now], slots[before] = 0, now
+        self._configure_join(model)
+        serials = {old.segments[name].serial: segment.serial for name, segment in model.segments.items()}
+        self.join.take_over(model.party, other.join, old.party, serials)
+        for piece in other.watch.hand_over(list(slots)):
+            self.watch.take_over(piece, slots, int(self.join.parties[model.party].source))
+        return model
+
+    def _dump(self, stream: int) -> bytes:
+        saved = {"calibration": self.calibration.dump(stream), "alerts": self.watch.dump(stream)}
+        return encode(saved | {"activity": self.activity.dump(stream)})
 
     def _open(self, model: Model, segment: str, stream: int) -> None:
         settings, parent, seed = self._identity(model, segment)

@@ -33,7 +33,7 @@ REASONS = (
     "unfit_for_model",  # valid in itself, but not what this model's score needs
     "other_shard",
 )
-ACCEPTED, IGNORED = 0, 1
+ACCEPTED, IGNORED, OTHER_SHARD = map(REASONS.index, ("", "ignored", "other_shard"))
 NO_LABEL = -1  # the `token` of a row with no label value
 
 

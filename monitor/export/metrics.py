@@ -40,6 +40,8 @@ def monitor_metrics(view: DaemonView) -> bytes:
     out.add(names.READY, "", view.ready)
     out.add(names.SETTINGS_OK, "", view.settings_ok)
     out.add(names.SHARDS, "", len(view.shards))
+    if view.in_group is not None:
+        out.add(names.GROUP_MEMBER, "", view.in_group)
     models = owned_models(view.shards)
     for shard, model in models.values():
         _model(out, shard.name, model)

@@ -1,6 +1,9 @@
 """The durable join of predictions with their labels."""
 
+import itertools
 import math
+from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 
@@ -10,6 +13,7 @@ from monitor.join.expiry import expire
 from monitor.join.matching import match
 from monitor.join.rows import END, LABEL_WORDS, PARTY, TIMER, Party, Route, Timer
 from monitor.join.table import Table
+from monitor.join.transfer import rows_for
 from monitor.records import Floats, Records, grown, zeros
 from monitor.state.codec import Saved, conform, decode, encode
 from monitor.state.store import Reader, Writes
@@ -43,7 +47,7 @@ class Join:
             "segments": np.array([NO_STREAM]),
         }
         saved = decode(data) if data else fresh
-        self._table = Table(store, saved["stored"])
+        self._store, self._table = store, Table(store, saved["stored"])
         self._set(parties=conform(saved["parties"], PARTY), segments=saved["segments"])
         self._party_count, self._segment_count = len(saved["parties"]), len(saved["segments"])
         self._deadlines: Timeline[Timer] = Timeline(store, _DEADLINES, TIMER)
@@ -81,11 +85,22 @@ class Join:
             model.default_value = class_number(settings.default_label)
             model.default_token = class_token(settings.default_label)
 
-    def retire(self, number: int) -> int:
-        """Let all of a model's rows lapse, and return how many predictions were pending."""
+    def retire(self, number: int) -> None:
+        """Let all of a model's rows lapse, uncounted."""
         model = self.parties[number]
         model.retired, model.cutoff, model.cohort, self.sweeping = True, math.inf, 0.0, True
-        return int(model.open_rows)
+
+    def take_over(self, number: int, other: "Join", old: int, segments: Mapping[int, int]) -> None:
+        """Give the model `number` the clocks, counts and rows of a model of `other`, as last flushed."""
+        stream, source = int(self.parties[number].stream), int(self.parties[number].source)
+        self.parties[number : number + 1] = other.parties[old : old + 1]
+        self.parties[number].stream, self.parties[number].source = stream, source
+        ids = rows_for(other._store, other.parties, old, number, source, segments)
+        while some := list(itertools.islice(ids, 10_000)):
+            keys, highs, rows, _ = zip(*some, strict=True)
+            self._table.append(np.array(keys), np.array(highs), rows)
+            timers = [(time, key, high, owner) for key, high, _, own in some for time, owner in own]
+            self._deadlines.add(cast("Records[Timer]", np.array(timers, TIMER)))
 
     def add_segment(self, stream: int) -> int:
         """A serial number by which stored rows can name this stream, and no later one in its slot."""

@@ -1,6 +1,7 @@
 """The ids touched since the last checkpoint: a hash table in front of the store, emptied at each one."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from monitor.stats.compiled import compiled, inner
 from monitor.stats.steps import STEP
 
 PREFIX = b"j"
-_KEY = np.dtype([("prefix", "S1"), ("key", ">u8"), ("key_high", "<i8")])
+KEY = np.dtype([("prefix", "S1"), ("key", ">u8"), ("key_high", "<i8")])
+_PACKED_AT_ONCE = 1024  # few enough to stay in the processor's cache
 _NOWHERE = 0  # an entry that stays empty, for records that have no id
 
 
@@ -68,16 +70,23 @@ class Table:
             self._read(np.arange(known, self.memory.used[0].entries))
         return places
 
+    def append(self, keys: Ints, highs: Ints, rows: Sequence[Ints]) -> None:
+        """Add rows in stored form to each of these ids."""
+        places = self.locate(keys, highs, np.ones(len(keys), bool))
+        self._add_rows(places, np.concatenate(rows), np.array([len(each) for each in rows]))
+        self.memory.entries["changed"][places] = True
+
     def flush(self, writes: Writes) -> None:
         """Add the changed ids to a checkpoint, which must be committed before the next call."""
         entries = self.memory.entries[: self.memory.used[0].entries]
         emptied = entries["first"] == END
         writes.deletes += self._keys(np.flatnonzero(entries["stored"] & emptied))
         changed = self._by_key(np.flatnonzero(entries["changed"] & ~emptied))
-        packed, ends = _pack(self.memory, self._row_words(), changed)
-        data = packed.data.cast("B").tobytes()
         writes.keys += self._keys(changed)
-        writes.values += [data[start:stop] for start, stop in itertools.pairwise((8 * ends).tolist())]
+        for first in range(0, len(changed), _PACKED_AT_ONCE):
+            packed, ends = _pack(self.memory, self._row_words(), changed[first : first + _PACKED_AT_ONCE])
+            data = packed.tobytes()
+            writes.values += [data[start:stop] for start, stop in itertools.pairwise((8 * ends).tolist())]
         self.stored += int((~emptied).sum() - entries["stored"].sum())
         self._clear()
 
@@ -88,19 +97,24 @@ class Table:
             return
         packed = np.frombuffer(bytearray().join(found), np.int64)
         sizes = np.fromiter(map(len, found), np.int64, len(found)) // 8
+        places = new[np.fromiter(map(bool, values), bool)]
+        self._add_rows(places, packed, sizes)
+        self.memory.entries["stored"][places] = True
+
+    def _add_rows(self, places: Ints, packed: Ints, sizes: Ints) -> None:
         self.reserve(rows=len(packed) // STORED_WORDS, words=len(packed))
-        _unpack(self.memory, self._row_words(), new[np.fromiter(map(bool, values), bool)], packed, sizes)
+        _unpack(self.memory, self._row_words(), places, packed, sizes)
 
     def _by_key(self, places: Ints) -> Ints:
         # The store inserts sorted keys about twice as fast.
         return places[np.argsort(self.memory.entries["key"][places].view(np.uint64))]
 
     def _keys(self, places: Ints) -> list[bytes]:
-        keys = np.empty(len(places), _KEY)
+        keys = np.empty(len(places), KEY)
         keys["prefix"] = PREFIX
         keys["key"] = self.memory.entries["key"][places].view(np.uint64)
         keys["key_high"] = self.memory.entries["key_high"][places]
-        return keys.view(f"V{_KEY.itemsize}").tolist()  # type: ignore[no-any-return]
+        return keys.view(f"V{KEY.itemsize}").tolist()  # type: ignore[no-any-return]
 
     def _row_words(self) -> Ints:
         return np.asarray(self.memory.rows).view(np.int64).reshape(len(self.memory.rows), -1)
@@ -145,8 +159,11 @@ def _probe(entries: Records[Entry], buckets: NDArray[Any], key: int, high: int) 
 def _pack(memory: Memory, row_words: Ints, places: Ints) -> tuple[Ints, Ints]:
     """The stored form of these entries end to end, and their bounds."""
     size = 0
-    for index in range(memory.used[0].rows):
-        size += STORED_WORDS + memory.rows[index].word_count
+    for index in range(len(places)):
+        at = memory.entries[places[index]].first
+        while at != END:
+            size += STORED_WORDS + memory.rows[at].word_count
+            at = memory.rows[at].following
     packed, ends = np.empty(size, np.int64), np.zeros(len(places) + 1, np.int64)
     end = 0
     for index in range(len(places)):
@@ -158,7 +175,7 @@ def _pack(memory: Memory, row_words: Ints, places: Ints) -> tuple[Ints, Ints]:
             end += STORED_WORDS + row.word_count
             at = row.following
         ends[index + 1] = end
-    return packed[:end], ends
+    return packed, ends
 
 
 @compiled
@@ -175,7 +192,7 @@ def _unpack(memory: Memory, row_words: Ints, places: Ints, packed: Ints, sizes: 
             row.words_at = used.words
             used.words += row.word_count
             at += STORED_WORDS + row.word_count
-        entry.stored, entry.changed = True, False
+        entry.changed = False
 
 
 @inner

@@ -129,4 +129,5 @@ class DaemonView(msgspec.Struct, frozen=True, kw_only=True):
     started: float
     ready: bool
     settings_ok: bool = True  # false after a reload that was refused
+    in_group: bool | None = None  # under failover: the broker has lately counted this process in
     shards: tuple[ShardView, ...] = ()  # those that this process owns now

@@ -66,3 +66,23 @@ def test_secrets_come_from_the_environment_or_a_file(load, tmp_path, monkeypatch
     assert load("token = { env = 'SOME_TOKEN' }").token.reveal() == "from-env"
     with pytest.raises(MonitorError, match="NO_SUCH_TOKEN is missing"):
         load("token = { env = 'NO_SUCH_TOKEN' }").token.reveal()
+
+
+@pytest.mark.parametrize(
+    ("shards", "cause"),
+    [
+        ('{ name = "x", models = ["eta"] }, { name = "y", models = ["eta"] }', "shards x and y.*remove it"),
+        ('{ name = "x", models = ["other"] }', "'eta' is in no shard: add it"),
+        ('{ name = "x", models = ["*"], topics = ["p"] }', "no shard reads the topic l"),
+        ('{ name = "x", models = ["*"], topics = ["p", "l", "q"] }', "names the topic q"),
+        ('{ name = "../x", models = ["*"] }', "cannot name a shard"),
+    ],
+)
+def test_shards_must_cover_each_model_once(load, shards, cause):
+    with pytest.raises(MonitorError, match=cause):
+        load(f"""
+            failover.shards = [{shards}]
+            models.eta.window = 5
+            kafka.brokers = ["localhost:9092"]
+            kafka.topics = [{{ name = "p", kind = "predictions" }}, {{ name = "l", kind = "labels" }}]
+        """)

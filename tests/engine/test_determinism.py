@@ -116,3 +116,25 @@ def test_results_ignore_crashes(tmp_path, monkeypatch, seed):
             shard = Shard(Store(tmp_path), SETTINGS, {}, threading.Event())
             assert shard.positions == {"number": number}
     assert durable_part(shard.snapshot()) == durable_part(in_one_batch(batch)[1])
+
+
+@pytest.mark.parametrize("model", ["a", "b", "fraud"])
+def test_a_model_that_moves_to_another_engine_goes_on_as_if_it_had_not(model):
+    batch = batch_of(messy_events(0), SETTINGS)
+    first, rest = batch.take(slice(0, len(batch) // 2)), batch.take(slice(len(batch) // 2, None))
+    theirs = np.array([each.model not in ("", model) for each in rest.contexts])[rest.rows["context"]]
+    with scratch_engine(SETTINGS) as old, scratch_engine(SETTINGS) as new:
+        new.process(
+            batch_of([{"id": "x", "prediction": 0, "model": "resident", "site": "p"}], SETTINGS, START)
+        )
+        old.process(first)
+        old.spill()
+        new.take_over(model, old)
+        new.spill()
+        new.process(rest.take(np.flatnonzero(~theirs)))
+        assert model not in [each.name for each in old.snapshot().models]
+        moved, expected = durable_part(new.snapshot())[0], durable_part(in_one_batch(batch)[1])[0]
+    assert moved["models"][1] == next(each for each in expected["models"] if each["name"] == model)
+    assert [each for each in moved["episodes"] if each["model"] == model] == [
+        each for each in expected["episodes"] if each["model"] == model
+    ]

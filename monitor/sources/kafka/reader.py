@@ -126,7 +126,7 @@ class Reader:
             self._consumer.seek(partition, track.read)
 
     def _add(self, track: Track, records: Sequence[Record], received: float) -> None:
-        batch, origins = self._selection.decoder(track.partition).decode(records, received)
+        batch, origins = self._selection.decode(track.partition, records, received)
         offsets = np.fromiter(map(_OFFSET, records), np.int64, len(records))
         track.lane.add(batch, origins, offsets, records if self._keep else ())
         track.read, track.begun = records[-1].offset + 1, True

@@ -7,12 +7,16 @@ from kafka import TopicPartition
 
 from monitor.config.kafka import Topic
 from monitor.config.settings import Settings
-from monitor.events.decoder import Decoder
+from monitor.events.batch import Batch
+from monitor.events.decoder import Decoder, Record
+from monitor.records import Ints
+from monitor.sources.kafka.screen import screen
 from monitor.sources.kafka.survey import Layout
 
 
 class Selection:
-    def __init__(self, settings: Settings, entries: Sequence[Topic]) -> None:
+    def __init__(self, settings: Settings, entries: Sequence[Topic], shard: str = "") -> None:
+        self._failover, self._shard = settings.failover, shard
         self.topics = sorted({entry.name for entry in entries})
         # None stands for the partitions that no entry names.
         self._decoders: dict[tuple[str, int | None], Decoder] = {}
@@ -26,6 +30,12 @@ class Selection:
 
     def decoder(self, where: TopicPartition) -> Decoder:
         return self._decoders.get(where) or self._decoders[where.topic, None]
+
+    def decode(self, where: TopicPartition, records: Sequence[Record], received: float) -> tuple[Batch, Ints]:
+        batch, origins = self.decoder(where).decode(records, received)
+        if self._failover and self._shard:
+            screen(batch, where, self._failover, self._shard)
+        return batch, origins
 
     def among(self, layouts: Mapping[str, Layout]) -> list[TopicPartition]:
         """The wanted partitions that exist, in a fixed order."""

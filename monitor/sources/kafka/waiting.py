@@ -4,8 +4,10 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from typing import TypeVar
+
+from monitor.threads import in_thread
 
 Answer = TypeVar("Answer")
 
@@ -20,15 +22,7 @@ def unless_stopped(
     stop: threading.Event, call: Callable[[], Answer], discard: Callable[[Answer], object] | None = None
 ) -> Answer:
     """Make a call that may block. On a stop it is left behind, and `discard` gets its late answer."""
-    answer: Future[Answer] = Future()
-
-    def ask() -> None:
-        try:
-            answer.set_result(call())
-        except BaseException as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=ask, name="kafka-call", daemon=True).start()
+    answer = in_thread("kafka-call", call)
     while not wait([answer], 0.1).done:
         if stop.is_set():
             if discard:
