@@ -1,4 +1,4 @@
-"""Saved form of rows with nested fields: their bytes, and the layout by which a later version reads them."""
+"""Large rows with nested fields, handled as bytes: numpy would copy them a field at a time."""
 
 import functools
 import zlib
@@ -6,23 +6,37 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.records import Records, zeros
 
 
+def raw(rows: Records[Any]) -> NDArray[np.uint8]:
+    """The rows' bytes, a line for each."""
+    return np.asarray(rows).view(np.uint8).reshape(len(rows), rows.dtype.itemsize)
+
+
+def widened(rows: Records[Any], count: int, used: list[int]) -> Records[Any]:
+    """A longer table. Rows that are not `used` are left untouched, so that they take no memory."""
+    larger = zeros(rows.dtype, count)
+    raw(larger)[used] = raw(rows)[used]
+    return larger
+
+
 def packed(rows: Records[Any]) -> list[bytes]:
-    return [_layout(rows.dtype), np.asarray(rows).tobytes()]
+    """The bytes, with the layout by which a later version can read them."""
+    return [_layout(rows.dtype), raw(rows).tobytes()]
 
 
 def unpacked(saved: list[bytes], dtype: np.dtype[Any]) -> Records[Any]:
     """The rows in today's layout. Fields go by name, and new or resized ones start at zero."""
-    layout, raw = saved
+    layout, data = saved
     if layout == _layout(dtype):
-        return np.frombuffer(bytearray(raw), dtype)  # type: ignore[return-value]
+        return np.frombuffer(bytearray(data), dtype)  # type: ignore[return-value]
     size, fields = msgspec.msgpack.decode(zlib.decompress(layout))
-    source = np.frombuffer(raw, np.uint8).reshape(-1, size)
+    source = np.frombuffer(data, np.uint8).reshape(-1, size)
     rows = zeros(dtype, len(source))
-    target = np.asarray(rows).view(np.uint8).reshape(-1, dtype.itemsize)
+    target = raw(rows)
     for name, (offset, length) in _leaves(dtype).items():
         if name in fields:
             target[:, offset : offset + length] = source[:, fields[name][0] :][:, :length]
@@ -38,7 +52,7 @@ def _leaves(dtype: np.dtype[Any], path: str = "", offset: int = 0) -> dict[str, 
     """The offset and length of each plain field, by its path, type and shape."""
     if dtype.fields is None:
         return {f"{path} {dtype.base.str} {dtype.shape}": (offset, dtype.itemsize)}
-    leaves = {}
+    leaves: dict[str, tuple[int, int]] = {}
     for name, field in dtype.fields.items():
         leaves |= _leaves(field[0], f"{path}.{name}", offset + field[1])
     return leaves

@@ -45,3 +45,6 @@ class AlertsView(msgspec.Struct, frozen=True, kw_only=True):
     hold_back: float | None = None  # seconds; None until it is known
     held: int = 0
     detector_alarms: dict[str, int] = {}  # river's second opinion, by detector
+    # Seconds of silence that the model's own rhythm explains; None for a segment, or where none can be told.
+    prediction_patience: float | None = None
+    label_patience: float | None = None

@@ -36,7 +36,8 @@ def _bounds() -> Floats:
 
 def _density(below: Callable[[float], float]) -> Floats:
     """The mean density on each cell of the law with this distribution function."""
-    return np.diff([0.0, *map(below, BOUNDS[1:-1].tolist()), 1.0]) / np.diff(BOUNDS)
+    masses: Floats = np.diff([0.0, *map(below, BOUNDS[1:-1].tolist()), 1.0])
+    return masses / np.diff(BOUNDS)
 
 
 def _scaled(factor: float) -> Floats:

@@ -60,13 +60,25 @@ def place(holding: Holding, time: float) -> float:
 
 
 @inner
-def label_share(holding: Holding) -> float:
+def _label_share(holding: Holding) -> float:
     return min(1.0, (holding.labels.ticks + 1) / max(holding.predictions.ticks - holding.unlabelled, 1))
 
 
 @inner
-def note_prediction(holding: Holding, time: float) -> float:
-    """Give the advance of the prediction clock."""
+def is_overdue(holding: Holding, labels: float) -> bool:
+    """Whether the predictions since the last label would usually have brought this many."""
+    return holding.unlabelled >= labels and holding.unlabelled * _label_share(holding) >= labels
+
+
+@inner
+def present(holding: Holding) -> float:
+    """The later of the model's two clocks, once it is attested."""
+    labels = holding.labels
+    return max(holding.predictions.time, labels.time) if labels.ticks >= 3 else holding.predictions.time
+
+
+@inner
+def note_prediction(holding: Holding, time: float) -> None:
     advance = tick(holding.predictions, time)
     now = holding.predictions.time
     if holding.predictions.ticks <= 3:
@@ -76,8 +88,8 @@ def note_prediction(holding: Holding, time: float) -> float:
         holding.quiet_since = now
     holding.unlabelled += 1
     # The join gives up on a prediction after two deadlines at most, so nothing is held longer.
-    holding.watermark = max(holding.watermark, now - 2.0 * holding.deadline) if advance else holding.watermark
-    return advance
+    if advance:
+        holding.watermark = max(holding.watermark, now - 2.0 * holding.deadline)
 
 
 @inner
@@ -112,15 +124,16 @@ def note_label(holding: Holding, time: float, label_time: float) -> None:
 def _pay(holding: Holding, time: float) -> bool:
     """Open a pause if many labels are overdue, and say whether this label is one that a pause owes."""
     now = holding.predictions.time
-    overdue = holding.unlabelled * label_share(holding)
-    if overdue >= _PAUSE:
-        if holding.owed <= 0.0:
-            holding.wait_until = now + max(now - holding.quiet_since, 1.0)
-        holding.owed = max(holding.owed, 0.0) + 0.98 * overdue
-        holding.pause_end = max(now, holding.predictions.last)
-    holding.unlabelled = 0
     if now > holding.wait_until:
         holding.owed = 0.0
+    if is_overdue(holding, _PAUSE):
+        overdue = holding.unlabelled * _label_share(holding)
+        if holding.owed <= 0.0:
+            holding.wait_until = now + max(now - holding.quiet_since, 1.0)
+        # Erring low: to wait for labels that never come would leave the tests idle.
+        holding.owed = max(holding.owed, 0.0) + 0.99 * overdue - 2.0 * math.sqrt(overdue)
+        holding.pause_end = max(now, holding.predictions.last)
+    holding.unlabelled = 0
     if time > holding.pause_end:
         return False
     holding.owed -= 1.0

@@ -1,0 +1,99 @@
+"""Whether coverage is under its target by more than a tolerance, and has stayed there.
+
+Two CUSUMs weigh the tolerated miss rate against higher ones. Real misses come in runs, which a likelihood
+ratio takes for overwhelming evidence, so several blocks in a row must each miss too often as well.
+"""
+
+import math
+from typing import Annotated, Protocol
+
+import numpy as np
+
+from monitor.records import Floats, record_dtype
+from monitor.stats.compiled import inner
+from monitor.stats.drift.signals import CLOSED, NOTHING, OPENED, UPDATED
+
+_EVIDENCE = 14.0  # nats: under one false page in a million labels, right at the tolerance
+_RECOVERY = 8.0
+_SERVED_BLOCK, _ADAPTIVE_BLOCK = 50, 200  # the monitor's own intervals get time to adapt
+_SERVED_MEMORY = 1000  # labels after a served interval during which only served ones count
+_SHOWN = 1000.0  # labels behind the coverage that is reported
+
+
+class Shortfall(Protocol):
+    target: float
+    tolerated: float  # a miss rate
+    page_after: float
+    streak_needed: int
+    weights: Annotated[Floats, (np.float64, (2, 2))]  # by CUSUM: the evidence in a cover and in a miss
+    evidence: Annotated[Floats, (np.float64, 2)]
+    served: int  # labels for which served intervals still take precedence
+    labels: int
+    misses: int
+    block_began: float
+    streak: int
+    changed: float
+    shown_labels: float
+    shown_rate: float
+    active: bool
+
+
+SHORTFALL = record_dtype(Shortfall)
+
+
+def set_target(shortfall: Shortfall, target: float, tolerance: float) -> None:
+    tolerated = min(1.0 - target + tolerance, 0.999)
+    shortfall.target, shortfall.tolerated = target, tolerated
+    for index, odds in enumerate((1.25, 2.3)):
+        cover = -math.log(1.0 - tolerated + odds * tolerated)
+        shortfall.weights[index] = cover, cover + math.log(odds)
+
+
+@inner
+def dismiss(shortfall: Shortfall) -> int:
+    """Forget the evidence, and give the event to signal."""
+    event = CLOSED if shortfall.active else NOTHING
+    shortfall.active = False
+    shortfall.evidence[0] = shortfall.evidence[1] = 0.0
+    shortfall.streak = 0
+    return event
+
+
+@inner
+def judge(shortfall: Shortfall, missed: bool, served: bool, time: float) -> int:
+    """Take a verdict, and give the event to signal."""
+    shortfall.served = _SERVED_MEMORY if served else max(shortfall.served - 1, 0)
+    if shortfall.served and not served:
+        return NOTHING
+    evidence = shortfall.evidence
+    most = _RECOVERY if shortfall.active else 1.5 * _EVIDENCE
+    for index in range(2):
+        evidence[index] = min(max(evidence[index] + shortfall.weights[index, int(missed)], 0.0), most)
+    if shortfall.active and evidence[0] == 0.0:
+        return dismiss(shortfall)
+    if shortfall.labels == 0:
+        shortfall.block_began = time
+    shortfall.labels += 1
+    shortfall.misses += missed
+    if shortfall.labels < (_SERVED_BLOCK if served else _ADAPTIVE_BLOCK):
+        return NOTHING
+    return _close_block(shortfall, time)
+
+
+@inner
+def _close_block(shortfall: Shortfall, time: float) -> int:
+    labels, rate = shortfall.labels, shortfall.misses / shortfall.labels
+    shortfall.labels = shortfall.misses = 0
+    if not shortfall.active and max(shortfall.evidence[0], shortfall.evidence[1]) < _EVIDENCE / 4.0:
+        shortfall.shown_labels, shortfall.changed = 0.0, shortfall.block_began
+    shortfall.shown_labels = min(shortfall.shown_labels + labels, _SHOWN)
+    shortfall.shown_rate += (rate - shortfall.shown_rate) * labels / shortfall.shown_labels
+    shortfall.streak = shortfall.streak + 1 if rate > shortfall.tolerated else 0
+    if shortfall.active:
+        return UPDATED
+    shortfall.active = (
+        shortfall.streak >= shortfall.streak_needed
+        and max(shortfall.evidence[0], shortfall.evidence[1]) >= _EVIDENCE
+        and time - shortfall.changed >= shortfall.page_after
+    )
+    return OPENED if shortfall.active else NOTHING

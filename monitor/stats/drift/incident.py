@@ -1,0 +1,209 @@
+"""The course of one shift in a series: it opens, may get worse, and then returns or settles."""
+
+from typing import Annotated, Protocol
+
+import numpy as np
+
+from monitor.records import Floats, record_dtype
+from monitor.stats.compiled import inner
+from monitor.stats.drift.bars import LABELS, MISSES, PREDICTIONS, SIZE, TAIL, WIDTHS, bar, least
+from monitor.stats.drift.signals import CLOSED, ESCALATED, NOTHING, OPENED, UPDATED, Signal
+from monitor.stats.drift.swings import (
+    BLOCK,
+    FEATURES,
+    RAMP,
+    RING,
+    SPANS,
+    SWINGS,
+    WINDOWS,
+    Swings,
+    close_block,
+    mean,
+)
+
+DAY = 86400.0
+MEMORY = 35 * DAY  # long enough for a monthly rhythm
+YOUNG = 8 * DAY  # until then a weekly rhythm has not been seen
+RECENT = 10  # blocks over which the present level is judged
+
+_SHORTEST = 20  # blocks for which an incident stays open at least
+_LONGEST = 400  # blocks after which a warning settles, however little time they took
+_RETURNED = 0.4  # the part of the move that may remain
+_FAMILIAR = 0.25  # how near a level must be to one that was normal before
+
+
+class Incident(Protocol):
+    swings: Annotated[Swings, SWINGS]
+    settle_after: float
+    count: int  # values in the block being filled
+    began: float
+    block_began: float
+    starts: Annotated[Floats, (np.float64, RING)]  # the time of each block in the ring
+    level_until: Annotated[Floats, (np.float64, FEATURES)]  # when each feature was last at its anchor
+    version: int
+    version_block: int  # the block that first had the latest version; 0 if it came with the stream
+    # The lowest and highest levels that were normal within MEMORY, and when: by feature and end.
+    familiar: Annotated[Floats, (np.float64, (TAIL, 2))]
+    familiar_at: Annotated[Floats, (np.float64, (TAIL, 2))]
+    active: bool
+    muted: bool  # it has moved to a familiar level, which is followed in silence
+    paging: bool
+    settled: bool  # set when the present becomes the normal; the caller clears it
+    gradual: bool
+    new_version: bool
+    feature: int
+    move: float
+    age: int  # blocks since it opened or last got worse
+    since: float
+    changed: float
+    before: Annotated[Floats, (np.float64, FEATURES)]
+    before_weight: float
+
+
+INCIDENT = record_dtype(Incident)
+
+
+@inner
+def count_value(incident: Incident, time: float, version: int) -> bool:
+    """Count a value whose features have been added to the sums, and say whether the block is full."""
+    if incident.count == 0:
+        incident.block_began = time
+    if version > incident.version:
+        incident.version, incident.version_block = version, incident.swings.blocks
+    incident.count += 1
+    return incident.count == BLOCK
+
+
+@inner
+def advance(incident: Incident, series: int, time: float, armed: bool) -> int:
+    """Close a block, and give the event to signal. Nothing opens or escalates unless `armed`."""
+    swings = incident.swings
+    close_block(swings)
+    _keep_time(incident, series)
+    incident.count = 0
+    incident.age += 1
+    feature, window = _strongest(incident, series)
+    if feature >= 0 and armed:
+        return _begin(incident, series, feature, window, time)
+    if incident.muted and incident.age >= RING:
+        incident.muted, incident.settled = False, True
+    if not incident.active:
+        return NOTHING
+    if incident.age >= _SHORTEST and present_move(incident) / incident.move < _RETURNED:
+        swings.filled, swings.weight = RECENT, incident.before_weight
+        for each in range(FEATURES):
+            swings.level[each] = incident.before[each]
+    elif _has_settled(incident, series, time):
+        incident.settled = True
+    else:
+        return UPDATED if incident.age % RECENT == 0 else NOTHING
+    incident.active = incident.paging = False
+    return CLOSED
+
+
+@inner
+def present_move(incident: Incident) -> float:
+    swings, feature = incident.swings, incident.feature
+    return float(mean(swings, feature, 0, min(swings.filled, RECENT)) - incident.before[feature])
+
+
+@inner
+def describe(incident: Incident, signal: Signal) -> None:
+    signal.changed, signal.feature, signal.upward = incident.changed, incident.feature, incident.move > 0.0
+    signal.gradual, signal.new_version = incident.gradual, incident.new_version
+    signal.count = incident.swings.filled * BLOCK
+    signal.value = mean(incident.swings, incident.feature, 0, incident.swings.filled)
+    signal.usual = incident.before[incident.feature]
+
+
+@inner
+def _keep_time(incident: Incident, series: int) -> None:
+    swings = incident.swings
+    for block in range(RING - 1, 0, -1):
+        incident.starts[block] = incident.starts[block - 1]
+    incident.starts[0] = incident.block_began
+    if swings.blocks == 1:
+        incident.began = incident.block_began
+    for feature in range(FEATURES):
+        if abs(swings.moves[feature, RAMP]) < least(series, feature, RAMP) / 8.0:
+            incident.level_until[feature] = incident.starts[swings.filled - 1]
+
+
+@inner
+def _strongest(incident: Incident, series: int) -> tuple[int, int]:
+    """The feature and window furthest past their bar, or -1. While open, only a move for the worse counts."""
+    best, found, found_window = 1.0, -1, -1
+    for feature in range(FEATURES):
+        # A change of size or bias moves the later features too, and is the better description.
+        if found >= 0 and feature >= TAIL:
+            break
+        for window in range(WINDOWS):
+            move = incident.swings.moves[feature, window]
+            if abs(move) <= least(series, feature, window):
+                continue
+            if incident.active or incident.muted:
+                onward = feature == incident.feature and move * incident.move > 0.0
+                larger = feature in (SIZE, MISSES) and move > 0.0
+                returning = incident.feature == SIZE and not onward
+                if window == RAMP or not (incident.muted or onward or (larger and not returning)):
+                    continue
+            excess = abs(move) / bar(incident.swings, series, feature, window)
+            if excess > best:
+                best, found, found_window = excess, feature, window
+    return found, found_window
+
+
+@inner
+def _begin(incident: Incident, series: int, feature: int, window: int, time: float) -> int:
+    swings = incident.swings
+    span = RING if window == RAMP else _blocks_since_change(swings, feature, window)
+    event = ESCALATED if incident.active else OPENED
+    if event == OPENED:
+        incident.feature, incident.gradual = feature, window == RAMP
+        incident.before_weight = max(swings.weight + swings.filled - span, 1.0)
+        incident.changed = incident.level_until[feature] if window == RAMP else incident.starts[span - 1]
+        for each in range(FEATURES):
+            incident.before[each] = swings.bases[each, window]
+        incident.move = mean(swings, feature, 0, span) - incident.before[feature]
+        incident.muted = _is_familiar(incident, series, time)
+        incident.active = not incident.muted
+    elif feature == SIZE:
+        incident.feature, incident.move = feature, mean(swings, feature, 0, span) - incident.before[feature]
+    incident.new_version = incident.version_block > 0 and swings.blocks - incident.version_block <= span + 2
+    incident.age, incident.since = 0, time
+    # From here on, moves are measured from the new level.
+    swings.filled, swings.weight = span, 0.0
+    return NOTHING if incident.muted else event
+
+
+@inner
+def _blocks_since_change(swings: Swings, feature: int, window: int) -> int:
+    """The most likely place of a step in the mean."""
+    best, span, total = 0.0, SPANS[window], 0.0
+    for block in range(swings.filled):
+        total += (swings.ring[feature, block] - swings.bases[feature, window]) * swings.moves[feature, window]
+        if block + 1 >= SPANS[window] // 2 and total > 0.0 and total * total / (block + 1) > best:
+            best, span = total * total / (block + 1), block + 1
+    return int(span)
+
+
+@inner
+def _is_familiar(incident: Incident, series: int, time: float) -> bool:
+    """Whether the move is a rhythm or a repair. A sudden rise in errors never is."""
+    swings, feature = incident.swings, incident.feature
+    if series == PREDICTIONS and incident.gradual and time - incident.began < YOUNG:
+        return True
+    grew = mean(swings, SIZE, 0, 2) - incident.before[SIZE] > least(LABELS, SIZE, RAMP)
+    if series == WIDTHS or feature >= TAIL or (series != PREDICTIONS and grew and not incident.gradual):
+        return False
+    end = int(incident.move > 0.0)
+    reach = (incident.familiar[feature, end] - incident.before[feature]) * (2 * end - 1)
+    fresh = time - incident.familiar_at[feature, end] < MEMORY
+    return bool(fresh and reach > _FAMILIAR / 2.0 and abs(incident.move) < 1.25 * reach + _FAMILIAR)
+
+
+@inner
+def _has_settled(incident: Incident, series: int, time: float) -> bool:
+    blocks = RING * (2 if series == WIDTHS else 1)
+    waited = time - incident.since >= incident.settle_after
+    return incident.age >= blocks - 2 and (waited or (incident.age >= _LONGEST and not incident.paging))
