@@ -1,6 +1,7 @@
 """The demo on one machine: the real daemon in this process, fed over HTTP."""
 
 import os
+import secrets
 import shutil
 import tempfile
 import threading
@@ -10,7 +11,7 @@ from typing import NoReturn
 from rich.console import Console
 
 from monitor.config.load import parse_settings
-from monitor.config.types import HOUR
+from monitor.config.types import HOUR, TOKEN_VARIABLE
 from monitor.daemon.service import Service
 from monitor.demo.screen import Screen
 from monitor.demo.story import MODEL, SEGMENT, START, Story
@@ -22,10 +23,10 @@ _STEP = HOUR
 
 def run_demo(listen: str, speed: float, ending: threading.Event, console: Console) -> None:
     screen = Screen(console)
-    with tempfile.TemporaryDirectory(prefix="conformal-demo-") as state:
-        tempfile.tempdir = state  # so that `_abandon` leaves nothing behind
+    with tempfile.TemporaryDirectory(prefix="conformal-demo-") as folder:
+        tempfile.tempdir = folder  # so that `_abandon` leaves nothing behind
         settings = parse_settings(
-            {"listen": listen, "state": state, "models": {MODEL: {"segment_by": [SEGMENT]}}}
+            {"listen": listen, "state": f"{folder}/state", "models": {MODEL: {"segment_by": [SEGMENT]}}}
         )
         with Service(settings) as service:
             screen.say(service.url, "The page: ")
@@ -35,11 +36,19 @@ def run_demo(listen: str, speed: float, ending: threading.Event, console: Consol
                 while not (service.wait_ready(0.1) or ending.is_set() or service.stop.is_set()):
                     pass
             if service.ready:
+                _let_ourselves_in(service)
                 _play(story, service, speed, screen, ending)
             elif ending.is_set():
-                _abandon(state)
+                _abandon(folder)
             while not (service.stop.is_set() or ending.wait(0.2)):
                 pass
+
+
+def _let_ourselves_in(service: Service) -> None:
+    """Beyond loopback, as in a container, posting needs a token. Nobody else learns this one."""
+    if service.access.shut:
+        os.environ[TOKEN_VARIABLE] = secrets.token_urlsafe()
+        service.reload(lambda: service.settings)
 
 
 def _abandon(folder: str) -> NoReturn:

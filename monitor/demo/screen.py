@@ -2,6 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager, nullcontext
+from time import monotonic
 from typing import NamedTuple
 
 from rich.console import Console, Group
@@ -15,8 +16,9 @@ from monitor.demo.story import END, FAULT, MENDED, START, Chapter, chapter_at, d
 from monitor.views.alerts import Episode
 from monitor.views.snapshot import Snapshot
 
-_BARS = "▁▂▃▄▅▆▇█"
+_BARS = "▁▂▃▄▅▆▇"  # a full block would touch the row above
 _WIDEST = 110
+_REDRAW_SECONDS = 0.2
 _EVIDENCE_FLOOR = -8.0
 
 
@@ -60,6 +62,7 @@ class Screen:
         self._announced: dict[tuple[str, str, float], str] = {}
         self._chapter: Chapter | None = None
         self._day = -1
+        self._redraw_at = 0.0
 
     def showing(self) -> AbstractContextManager[object]:
         return self._live or nullcontext()
@@ -82,6 +85,9 @@ class Screen:
         for episode in snapshot.episodes:
             self._announce(time, episode)
         if self._live:
+            if time < END and monotonic() < self._redraw_at:
+                return
+            self._redraw_at = monotonic() + _REDRAW_SECONDS
             opened = [episode for episode in snapshot.episodes if episode.end is None]
             self._live.update(self._panel(time, now, opened, url), refresh=True)
         elif (day := int((time - START) // DAY)) > self._day:
@@ -127,10 +133,18 @@ class Screen:
         return Panel(body, title=title, title_align="left", subtitle=Text(url), width=width)
 
     def _columns(self, count: int) -> list[Figures | None]:
-        """The whole story's span in `count` columns, each with its latest figures."""
+        """The whole story's span in `count` columns, each with its latest figures and its most evidence."""
         columns: list[Figures | None] = [None] * count
+        alarms = 0
         for time, sample in self._series:
-            columns[_column(time, count)] = sample
+            column = _column(time, count)
+            # An alarm resets the evidence at once, so no sample ever catches it at zero.
+            peaks = [
+                0.0 if sample.alarms > alarms else sample.evidence,
+                getattr(columns[column], "evidence", None),
+            ]
+            peak = max((each for each in peaks if each is not None), default=None)
+            columns[column], alarms = sample._replace(evidence=peak), sample.alarms
         return columns
 
 

@@ -103,7 +103,8 @@ class Outbox:
             self._changed.notify_all()
         if lost:
             log.warning("closed with %d events undelivered: %s", lost, self._counts.last_error)
-        self._thread.join(max(0.0, deadline - time.monotonic()))
+        if self._thread.is_alive():
+            self._thread.join(max(0.0, deadline - time.monotonic()))
         return not lost
 
     def _run(self) -> None:
