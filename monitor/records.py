@@ -1,5 +1,7 @@
 """Structured arrays whose fields are declared once, in a Protocol that mypy checks."""
 
+import functools
+from collections import namedtuple
 from collections.abc import Iterator
 from typing import Annotated, Any, Protocol, TypeVar, cast, get_args, get_origin, get_type_hints, overload
 
@@ -49,6 +51,16 @@ def record_dtype(protocol: type) -> np.dtype[Any]:
 
 def zeros(dtype: np.dtype[Any], count: int) -> Records[Any]:
     return cast("Records[Any]", np.zeros(count, dtype))
+
+
+def plain(rows: Records[Row]) -> list[Row]:
+    """Read-only copies with Python's own numbers. numpy takes a microsecond to give one field of a row."""
+    return list(map(_row_type(rows.dtype)._make, np.asarray(rows).tolist()))
+
+
+@functools.cache
+def _row_type(dtype: np.dtype[Any]) -> Any:
+    return namedtuple("Row", dtype.names or ())
 
 
 def joined(parts: list[Records[Row]]) -> Records[Row]:

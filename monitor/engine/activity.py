@@ -83,8 +83,9 @@ class Activity:
         _tally(self._arrays, steps, outcomes, self._bounds, batch.received)
         self._ids[: len(sampled)][sampled >= 0] = batch.notes[sampled[sampled >= 0]]
 
-    def pulse(self, stream: int) -> Pulse:
-        return self._arrays.pulses[stream]
+    @property
+    def pulses(self) -> Records[Pulse]:
+        return self._arrays.pulses
 
     def note_matches(self, streams: NDArray[Any], matched: Ints, received: float) -> None:
         """Labels of an immature cohort make no step, so their receipt is read off the join's counts."""

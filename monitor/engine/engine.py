@@ -126,7 +126,7 @@ class Engine:
         for model in list(streams.models.values()):
             limit = streams.settings.model(model.name).retire_after
             for name, stream in list(model.streams()):
-                pulse = streams.activity.pulse(stream)
+                pulse = streams.activity.pulses[stream]
                 pulse.first_checked = pulse.first_checked or now
                 if (
                     now - (max(pulse.prediction_received, pulse.label_received) or pulse.first_checked)

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterable
 
+from monitor.engine.activity import Pulse
 from monitor.engine.rejects import Rejects
 from monitor.engine.streams import Model, Streams
 from monitor.join.rows import Party
+from monitor.records import plain
 from monitor.views.snapshot import OVERFLOW, ModelView, Note, Snapshot, SourceView, StreamView
 
 _PREDICTION_OUTCOMES = {"matched": "matched", "expired": "lapsed", "defaulted": "defaulted"}
@@ -14,8 +16,8 @@ _EITHER = {"duplicate": "duplicate", "rejected": "rejected"}
 
 
 def picture(streams: Streams, rejects: Rejects, notes: Iterable[Note]) -> Snapshot:
-    models = tuple(_model(streams, model) for model in streams.models.values())
-    parties = streams.join.parties
+    parties, pulses = plain(streams.join.parties), plain(streams.activity.pulses)
+    models = tuple(_model(streams, model, parties[model.party], pulses) for model in streams.models.values())
     return Snapshot(
         time=max((model.time for model in models), default=0.0),
         models=models,
@@ -23,7 +25,7 @@ def picture(streams: Streams, rejects: Rejects, notes: Iterable[Note]) -> Snapsh
             SourceView(
                 name=name,
                 labels=_outcomes(parties[number], _LABEL_OUTCOMES),
-                waiting=int(parties[number].open_rows),
+                waiting=parties[number].open_rows,
                 sample_ids=tuple(rejects.unmatched_ids.get(number, ())),
             )
             for name, number in streams.sources.items()
@@ -39,14 +41,16 @@ def picture(streams: Streams, rejects: Rejects, notes: Iterable[Note]) -> Snapsh
 
 
 def model_time(streams: Streams, model: Model) -> float:
+    return float(_time(streams.join.parties[model.party], streams.activity.pulses[model.stream]))
+
+
+def _time(party: Party, pulse: Pulse) -> float:
     """The model's clock; or, until enough records attest one, the time of its first prediction."""
-    clock = float(streams.join.parties[model.party].own)
-    return clock if math.isfinite(clock) else float(streams.activity.pulse(model.stream).first_time)
+    return party.own if math.isfinite(party.own) else pulse.first_time
 
 
-def _model(streams: Streams, model: Model) -> ModelView:
-    party, activity = streams.join.parties[model.party], streams.activity
-    pulse, pool = activity.pulse(model.stream), model.segments.get(OVERFLOW)
+def _model(streams: Streams, model: Model, party: Party, pulses: list[Pulse]) -> ModelView:
+    activity, pulse, pool = streams.activity, pulses[model.stream], model.segments.get(OVERFLOW)
     settings = streams.settings.model(model.name)
     return ModelView(
         name=model.name,
@@ -59,17 +63,17 @@ def _model(streams: Streams, model: Model) -> ModelView:
             for name, stream in model.streams()
         ),
         predictions=_outcomes(party, _PREDICTION_OUTCOMES),
-        pending=int(party.open_rows),
-        pooled=int(activity.pulse(pool.stream).predictions) if pool else 0,
-        time=model_time(streams, model),
-        prediction_received=float(pulse.prediction_received),
-        label_received=float(pulse.label_received),
+        pending=party.open_rows,
+        pooled=pulses[pool.stream].predictions if pool else 0,
+        time=_time(party, pulse),
+        prediction_received=pulse.prediction_received,
+        label_received=pulse.label_received,
         delay_counts=activity.delays(model.stream),
-        delay_sum=float(pulse.delay_sum),
+        delay_sum=pulse.delay_sum,
         versions=activity.versions(model.stream, model.versions),
         sample_ids=activity.sample_ids(model.stream),
     )
 
 
 def _outcomes(party: Party, fields: dict[str, str]) -> dict[str, int]:
-    return {outcome: int(getattr(party, field)) for outcome, field in (fields | _EITHER).items()}
+    return {outcome: getattr(party, field) for outcome, field in (fields | _EITHER).items()}

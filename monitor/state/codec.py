@@ -1,5 +1,6 @@
 """Saved state as MessagePack. Arrays carry their field names, so a later version can add fields."""
 
+import functools
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from monitor.records import Records, zeros
 # Numbers, text, bytes, None, lists, dicts and numpy arrays, nested freely. Tuples come back as lists.
 Saved = dict[str, Any]
 _ARRAY = 1
+_ARRAYS = msgspec.msgpack.Decoder(tuple[msgspec.Raw, tuple[int, ...], bytearray])
 
 
 def encode(saved: object) -> bytes:
@@ -23,7 +25,7 @@ def decode(data: bytes) -> Any:
 def conform(saved: Any, dtype: np.dtype[Any]) -> Records[Any]:
     """Saved rows in today's layout. Fields go by name, and new ones start at zero."""
     if saved.dtype == dtype:
-        return saved.view(dtype)  # type: ignore[no-any-return]
+        return np.frombuffer(saved, dtype)  # type: ignore[return-value]
     rows = zeros(dtype, len(saved))
     for name in set(saved.dtype.names) & set(dtype.names or ()):
         rows[name] = saved[name]
@@ -32,24 +34,29 @@ def conform(saved: Any, dtype: np.dtype[Any]) -> Records[Any]:
 
 def _pack(value: object) -> object:
     if isinstance(value, np.ndarray):
-        raw = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
-        return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode((_layout(value.dtype), value.shape, raw)))
+        parts = _layout(value.dtype), value.shape, value.tobytes()
+        return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode(parts))
     if isinstance(value, np.generic):
         return value.item()
     raise NotImplementedError(f"cannot save a {type(value).__name__}")
 
 
-def _layout(dtype: np.dtype[Any]) -> object:
-    if dtype.fields is None:
-        return dtype.str
-    return {
-        "names": dtype.names,
-        "formats": [field[0].str for field in dtype.fields.values()],
-        "offsets": [field[1] for field in dtype.fields.values()],
-        "itemsize": dtype.itemsize,
-    }
-
-
 def _unpack(code: int, data: memoryview) -> object:
-    layout, shape, raw = msgspec.msgpack.decode(data, type=tuple[Any, tuple[int, ...], bytearray])
-    return np.frombuffer(raw, np.dtype(layout)).reshape(shape)
+    layout, shape, raw = _ARRAYS.decode(data)
+    return np.frombuffer(raw, _dtype(bytes(layout))).reshape(shape)
+
+
+@functools.cache
+def _layout(dtype: np.dtype[Any]) -> msgspec.Raw:
+    if dtype.fields is None:
+        return msgspec.Raw(encode(dtype.str))
+    formats = [field[0].str for field in dtype.fields.values()]
+    offsets = [field[1] for field in dtype.fields.values()]
+    layout = {"names": dtype.names, "formats": formats, "offsets": offsets, "itemsize": dtype.itemsize}
+    return msgspec.Raw(encode(layout))
+
+
+@functools.cache
+def _dtype(layout: bytes) -> np.dtype[Any]:
+    dtype: np.dtype[Any] = np.dtype(decode(layout))
+    return dtype

@@ -162,6 +162,8 @@ def _options(*, create: bool, large: bool) -> rocksdict.Options:
     options.set_block_based_table_factory(table)
     options.set_compression_type(rocksdict.DBCompressionType.none())
     options.set_write_buffer_size(32 * _MB)
+    options.set_memtable_prefix_bloom_ratio(0.02)
+    options.set_memtable_whole_key_filtering(True)
     options.set_target_file_size_base(32 * _MB)
     options.set_max_open_files(512)
     options.set_keep_log_file_num(2)

@@ -6,6 +6,7 @@ run is read back when that time is due.
 
 import struct
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -83,11 +84,14 @@ class Timeline(Generic[Item]):
         rows = _in_order(self._rows[: self._count])
         owners, starts = np.unique(rows["owner"], return_index=True)
         self._widen(int(owners.max(initial=-1)) + 1)
-        for owner, start, stop in zip(owners.tolist(), starts, [*starts[1:], len(rows)], strict=False):
-            self._next[owner] = min(self._next[owner], rows[start].time)
+        times = rows["time"]
+        self._next[owners] = np.minimum(self._next[owners], times[starts])
+        for owner, (start, stop) in zip(
+            owners.tolist(), pairwise([*starts.tolist(), len(rows)]), strict=True
+        ):
             for first in range(start, stop, _RUN_ROWS):
                 self._serial += 1
-                key = self._owned(owner) + _sortable(rows[first].time) + self._serial.to_bytes(8)
+                key = self._owned(owner) + _sortable(times[first]) + self._serial.to_bytes(8)
                 writes.put(key, encode(rows[first : min(first + _RUN_ROWS, stop)]))
         writes.put(self._prefix, encode({"serial": self._serial, "next": self._next}))
         self._count, self._cursors, self._spent = 0, {}, Writes()
@@ -101,8 +105,8 @@ class Timeline(Generic[Item]):
             self._next[owner] = np.inf
             for key, value in self._store.scan(start, after(prefix)):
                 run = conform(decode(value), self._dtype)
-                if run[0].time > until[owner] or room <= 0:
-                    self._next[owner], self._cursors[owner] = run[0].time, key
+                if (first := run["time"][0]) > until[owner] or room <= 0:
+                    self._next[owner], self._cursors[owner] = first, key
                     break
                 self.add(run)
                 self._spent.deletes.append(key)

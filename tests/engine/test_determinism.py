@@ -23,13 +23,13 @@ SETTINGS = parse_settings(
 )
 
 
-def messy_events(seed, count=2500):
+def messy_events(seed, count=2500, reuse=0.1):
     """Late, early, repeated, conflicting, missing and broken records of several models, with a break."""
     chance = random.Random(seed)
     timed = []
     for at in range(count):
         model = chance.choice(["a", "a", "a", "b", "fraud", "fraud", f"extra{at // 900}"])
-        id = at if chance.random() < 0.9 else chance.randrange(at + 1)
+        id = at if chance.random() >= reuse else chance.randrange(at + 1)
         prediction = {"id": id, "time": START + at, "model": model, "site": chance.choice("pqrst")}
         label = {"id": id, "label": round(chance.gauss(0, 1 + 5 * (at > count / 2)), 1)}
         if model == "fraud":
@@ -120,7 +120,8 @@ def test_results_ignore_crashes(tmp_path, monkeypatch, seed):
 
 @pytest.mark.parametrize("model", ["a", "b", "fraud"])
 def test_a_model_that_moves_to_another_engine_goes_on_as_if_it_had_not(model):
-    batch = batch_of(messy_events(0), SETTINGS)
+    # With no id shared between models: how long such a label is remembered depends on the others' clocks.
+    batch = batch_of(messy_events(0, reuse=0), SETTINGS)
     first, rest = batch.take(slice(0, len(batch) // 2)), batch.take(slice(len(batch) // 2, None))
     theirs = np.array([each.model not in ("", model) for each in rest.contexts])[rest.rows["context"]]
     with scratch_engine(SETTINGS) as old, scratch_engine(SETTINGS) as new:
