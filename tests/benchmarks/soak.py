@@ -1,0 +1,67 @@
+"""Twenty million events with expiry running and the changelog on: `make soak`.
+
+Memory, disk and changelog all rise and fall with checkpoints, compactions and passes, so each is judged by
+its peak: that of the last third must be within a quarter of that of the third before.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks.kafka_load import Load, Shape
+from tests.support.daemon import Daemon
+from tests.support.kafka import Broker, unique
+from tests.support.servers import wait_for
+
+_SAMPLES = 120
+_GROWTH = 1.25
+
+
+def soak(broker, folder, events):
+    """The megabytes of memory, disk and changelog, at even steps through the run."""
+    load, group = Load(broker, Shape(events // 2, late=events // 400)), unique("soak")
+    # A deadline of a twentieth of the run, in which the predictions come a hundred a second.
+    more = f"[failover]\n[defaults]\ndeadline = {events / 2 / 100 / 20}"
+    samples, step = [], events // 2 // _SAMPLES
+    with Daemon(folder, load.settings(group, more)) as daemon:
+        for start in range(0, step * _SAMPLES, step):
+            load.fill(start, start + step)
+            wait_for(lambda: _matched(daemon) == load.labels, "the daemon to catch up", 600, 0.2)
+            resident = daemon.scrape().samples
+            memory = next(each.value for each in resident if each.name == "process_resident_memory_bytes")
+            changelog = broker.folder / "data" / f"{group}.changelog.default-0"
+            samples.append((memory / 2**20, _megabytes(daemon.state), _megabytes(changelog, "*.log")))
+        assert daemon.stop() == 0
+    return samples
+
+
+def _matched(daemon):
+    return daemon.scrape().total("labels_total", outcome="matched")
+
+
+def _megabytes(folder, pattern="*"):
+    try:
+        return sum(file.stat().st_size for file in folder.rglob(pattern)) / 2**20
+    except FileNotFoundError:  # a file went while we looked
+        return _megabytes(folder, pattern)
+
+
+def main():
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("--events", type=int, default=20_000_000)
+    events = options.parse_args().events
+    with Broker() as broker, tempfile.TemporaryDirectory() as folder:
+        samples = soak(broker, Path(folder), events)
+    print(f"peak MB in each third of {events:,} events")
+    third, grew = _SAMPLES // 3, []
+    for name, series in zip(("memory", "disk", "changelog"), zip(*samples, strict=True), strict=True):
+        peaks = [max(series[start : start + third]) for start in range(0, _SAMPLES, third)]
+        grew += [name] * (peaks[2] > _GROWTH * peaks[1])
+        print(f"{name:10}" + "".join(f"{peak:8,.0f}" for peak in peaks))
+    print(f"grew: {', '.join(grew)}" if grew else "flat")
+    sys.exit(bool(grew))
+
+
+if __name__ == "__main__":
+    main()
