@@ -37,6 +37,7 @@ def messy_events(seed, count=2500, reuse=0.1):
             prediction["probabilities"], label["label"] = {"yes": share, "no": 1 - share}, "yes"
         else:
             prediction |= {"prediction": "bad" if chance.random() < 0.01 else 0, "version": at // 1000}
+        label |= {"label": None} if at % 200 == 0 else {}
         label |= {"source": "other"} if model == "b" else {"model": model} if chance.random() < 0.3 else {}
         timed += [(at, prediction)] * chance.choice([0, 1, 1, 1, 1, 1, 1, 2])
         for _ in range(chance.choice([0, 1, 1, 1, 2])):
