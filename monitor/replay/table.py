@@ -21,8 +21,10 @@ _NONE = "-"
 
 def print_summary(summary: Summary, title: str) -> None:
     console = Console(width=None if sys.stdout.isatty() else _WIDTH, highlight=False)
-    for part in _parts(summary, title):
-        console.print(part)
+    with console.capture() as captured:
+        for part in _parts(summary, title):
+            console.print(part)
+    print("\n".join(map(str.rstrip, captured.get().splitlines())))
 
 
 def _parts(summary: Summary, title: str) -> Iterator[RenderableType]:

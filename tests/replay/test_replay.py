@@ -217,3 +217,14 @@ def test_progress_goes_to_a_terminal_and_leaves_the_output_and_the_disk_clean(tm
     os.close(screen)
     assert b"Replaying" in shown
     assert not list(scratch.iterdir())
+
+
+def test_a_break_is_listed_as_an_episode(summary, command, tmp_path):
+    path = write_rows(tmp_path / "rows.csv", regression(12_000, lambda number: 1 + 3 * (number >= 8000)))
+    result = summary(path)
+    assert result["exchangeability_alarms"] >= 1
+    assert all(each["start"] >= START + 60 * 8000 for each in result["alerts"])
+    (episode,) = [each for each in result["alerts"] if each["alert"] == "ExchangeabilityBroken"]
+    assert {"model": "default", "segment": ""}.items() <= episode.items()
+    assert episode["end"] is None or episode["end"] > episode["start"]
+    assert "1 ExchangeabilityBroken" in command(path)

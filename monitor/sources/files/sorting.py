@@ -100,7 +100,7 @@ class Sorter:
             # No unread event comes before the first of the next block.
             settled = _count_up_to(following.first, columns, ranks) if following else len(ranks)
             pool = [events.take(ranks[settled:])]
-            wanted = max(MERGE_BYTES, _size(pool[0]) // 2)
+            wanted = max(MERGE_BYTES, _size(pool[0]))  # or what is held back is copied too often
             yield events.take(ranks[:settled])
 
     def _write(self, events: Events, ranks: Ints) -> list[_Block]:
