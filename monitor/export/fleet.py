@@ -16,9 +16,9 @@ def owned_models(shards: Iterable[ShardView]) -> dict[str, tuple[ShardView, Mode
     return {model.name: (shard, model) for shard, model in found}
 
 
-def urgency(episode: Episode) -> tuple[bool, bool, float]:
+def urgency(episode: Episode) -> tuple[bool, float]:
     """Sorts the episode that matters most last."""
-    return episode.severity == "page", episode.end is None, episode.start
+    return episode.severity == "page", episode.start
 
 
 def from_zero(outcomes: tuple[str, ...], counts: dict[str, int]) -> dict[str, int]:

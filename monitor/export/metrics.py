@@ -1,6 +1,5 @@
 """/metrics, built at scrape time from a view. The names and their meanings are in `catalogue`."""
 
-from collections import defaultdict
 from functools import cache
 from itertools import accumulate
 
@@ -88,18 +87,13 @@ def _intake(out: Scrape, pairs: str, intake: IntakeView) -> None:
 
 
 def _shard_alerts(out: Scrape, shard: ShardView, models: list[str]) -> None:
-    # By model, then by segment and alert. A segment has series only while it has an episode on record.
-    states: dict[str, dict[tuple[str, str], Episode | None]] = defaultdict(dict)
-    for episode in shard.snapshot.episodes:
-        states[episode.model][episode.segment, episode.alert] = None
-    for episode in sorted(shard.firing, key=urgency):
-        states[episode.model][episode.segment, episode.alert] = episode
+    firing = {(each.model, each.alert): each for each in sorted(shard.firing, key=urgency)}
     for model in ("", *models):
         owner = labels(model=model) if model else labels(model="", shard=shard.name)
-        quiet = dict.fromkeys(("", alert) for alert in (MODEL_ALERTS if model else SHARD_ALERTS))
-        for (segment, alert), firing in (quiet | states[model]).items():
-            stream = labels(segment=segment) if segment else 'segment=""'
-            _alert(out, f"{_pair('alert', alert)},{owner},{stream}", firing)
+        for alert in MODEL_ALERTS if model else SHARD_ALERTS:
+            episode = firing.get((model, alert))
+            segment = labels(segment=episode.segment) if episode else 'segment=""'
+            _alert(out, f"{_pair('alert', alert)},{owner},{segment}", episode)
 
 
 def _alert(out: Scrape, pairs: str, firing: Episode | None) -> None:

@@ -27,7 +27,8 @@ class Episodes:
 
     def __init__(self, recorded: Iterable[Episode], firing: Sequence[Episode] = ()) -> None:
         self._firing = {_identity(episode) for episode in firing}
-        self.all = list({_identity(episode): episode for episode in (*recorded, *firing)}.values())
+        # The record stands, since an episode that lingers as firing does not say that it has closed.
+        self.all = list({_identity(episode): episode for episode in (*firing, *recorded)}.values())
         self._by_model: dict[str, list[Episode]] = defaultdict(list)
         for episode in sorted(self.all, key=lambda each: -each.start):
             self._by_model[episode.model].append(episode)
@@ -165,7 +166,10 @@ def _targets(calibration: CalibrationView) -> list[Json]:
 
 
 def _segments(model: ModelView, active: list[Episode]) -> list[Json]:
-    pairs = [(each, [one for one in active if one.segment == each.segment]) for each in model.streams[1:]]
+    pairs = [
+        (each, [one for one in active if each.segment in (one.segment, *one.moved)])
+        for each in model.streams[1:]
+    ]
     pairs.sort(key=lambda pair: _badness(*pair))
     return [_stream(stream, own) | {"name": stream.segment} for stream, own in pairs]
 

@@ -149,14 +149,14 @@ def test_an_alert_keeps_its_one_series_as_it_escalates():
 
 
 def test_an_open_episode_that_is_not_shown_does_not_fire():
-    scraped = Scraped(daemon(shard(model("eta"), episodes=(broken("eta"), broken("eta", segment="north")))))
-    assert scraped.values("alert", alert="ExchangeabilityBroken") == [0, 0]
+    scraped = Scraped(daemon(shard(model("eta"), episodes=(broken("eta"),))))
+    assert scraped.values("alert", alert="ExchangeabilityBroken") == [0]
 
 
-def test_a_segment_fires_without_its_model():
+def test_an_alert_of_one_segment_names_it():
     scraped = Scraped(daemon(shard(model("eta"), firing=(broken("eta", segment="north"),))))
     alerts = scraped.find("alert", alert="ExchangeabilityBroken")
-    assert {each.labels["segment"]: each.value for each in alerts} == {"": 0, "north": 1}
+    assert {each.labels["segment"]: each.value for each in alerts} == {"north": 1}
 
 
 def test_shards_of_one_process_count_each_record_once():

@@ -135,6 +135,12 @@ def test_a_daemon_that_hangs_is_unreachable_too(page, site):
     expect(page.locator("#unreachable")).to_contain_text("It does not answer")
 
 
+def test_a_class_that_overall_coverage_hides_is_on_the_first_screen(page, site):
+    show(page, site, daemon(everything().shards[1]))
+    expect(page.locator("#tiles")).to_contain_text("Worst class8.0%dog")
+    expect(page.locator("#tiles")).to_be_in_viewport()
+
+
 def test_a_blind_daemon_is_not_green(page, site):
     show(page, site, daemon(replace(shard(model("a")), intake=IntakeView(broker_up=False))))
     expect(page.locator("h1")).to_have_text("The monitor needs attention")
@@ -230,4 +236,5 @@ def test_a_quiet_report_and_an_empty_one_say_so(page, tmp_path):
     show_report(page, tmp_path, shard(model("eta")).snapshot)
     expect(page.locator("h1")).to_have_text("You would not have been paged in 10 weeks")
     show_report(page, tmp_path, shard().snapshot)
+    expect(page.locator("h1")).to_have_text("Too few labels to judge")
     expect(page.locator("#empty")).to_contain_text("no prediction that could be used")

@@ -47,7 +47,7 @@ def test_the_worst_model_is_first_and_is_the_one_shown():
     ("recorded", "firing", "status"),
     [
         ((broken("eta"),), (), "page"),  # open, but held back while the shard catches up
-        ((broken("eta", end=NOW),), (broken("eta", end=NOW),), "page"),  # within its five minutes
+        ((broken("eta", end=NOW),), (broken("eta"),), "page"),  # within its five minutes
         ((), (broken("eta", alert="LabelsStopped"),), "page"),  # known only by the wall clock
         ((broken("eta", end=NOW),), (), "ok"),
     ],
@@ -55,6 +55,7 @@ def test_the_worst_model_is_first_and_is_the_one_shown():
 def test_a_model_is_not_green_while_an_episode_is_open_or_firing(recorded, firing, status):
     [shown] = data(daemon(shard(model("eta"), firing=firing, episodes=recorded)))["details"]
     assert (shown["status"], len(shown["episodes"])) == (status, 1)
+    assert shown["episodes"][0]["end"] == (*recorded, *firing)[0].end
 
 
 def test_served_coverage_leads_where_it_is_known():

@@ -73,7 +73,7 @@ function render() {
 function content(data, model) {
   const missing = chosenModel() != null && !data.models.some(({ name }) => name === chosenModel());
   return [
-    data.report ? pagingSection(data.report) : !state.failure && verdictSection(data),
+    data.report ? pagingSection(data) : !state.failure && verdictSection(data),
     data.unowned.length > 0 && h("div.stack", { id: "unowned" }, data.unowned.map(callout)),
     missing && h("p.callout.warning", { id: "missing" }, `There is no model named ${chosenModel()} here.`),
     data.models.length > 1 && fleetCard(data, model.name, state.filter),

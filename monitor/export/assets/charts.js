@@ -27,8 +27,8 @@ function chartsOf(model) {
     {
       id: "evidence", title: "Evidence of change", hint: "log scale; at 0 the exact test alarms (dots) and starts again",
       level: 0, levelTone: "page", showsAlarms: true,
-      lines: [line("Errors", floored(series.evidence), "adaptive"),
-        line("Predictions", floored(series.prediction_evidence), "faint")],
+      lines: [line("Predictions alone", floored(series.prediction_evidence), "faint"),
+        line("Errors", floored(series.evidence), "adaptive")],
     },
     {
       id: "threshold", title: "Threshold q̂", hint: `on the ${calibration.score} score`,

@@ -57,6 +57,8 @@ function table(id, columns, rows, limit = 8, rowClass = () => "") {
 
 const STATUS_NAMES = { page: "Page", warning: "Warning", ok: "OK", warming: "Warming" };
 const badge = (status, text = STATUS_NAMES[status]) => h(`span.badge.${status}`, text);
+// Coverage that is low, though not for long enough to alert, is not shown as green.
+const statusBadge = ({ status, coverage }) => (status === "ok" && coverage.low ? badge("warming", "No alert") : badge(status));
 const muted = (...text) => h("span.muted", text);
 const modelLink = (name) => h("a", { href: `#model=${encodeURIComponent(name)}` }, name);
 const withCode = (parts) => parts.map((part, position) => (position % 2 ? h("code", part) : part));

@@ -57,18 +57,19 @@ function trendLine({ trend, target }) {
     h("line", { x2: width, y1: y(target), y2: y(target) }), h("path", { d: `M${points.join("L")}` }));
 }
 
-function pagingSection({ title, start, end, episodes }) {
+function pagingSection({ report: { title, start, end, episodes }, models }) {
+  const judged = models.some((model) => model.coverage.scored > 0);
   const pages = episodes.filter((episode) => worstSeverity(episode) === "page");
   const times = (amount) => ["", "once", "twice"][amount] || `${count(amount)} times`;
   const span = duration(end - start);
   const answer = pages.length
     ? `You would have been paged ${times(pages.length)} in ${span}`
-    : `You would not have been paged in ${span}`;
+    : judged ? `You would not have been paged in ${span}` : "Too few labels to judge";
   const rate = pages.length > 1 ? `That is one page every ${duration((end - start) / pages.length)}. ` : "";
   const warnings = episodes.length - pages.length;
   const byAlert = [...Map.groupBy(episodes, (episode) => episode.alert)];
   return h("section.stack", { id: "paging" },
-    h("header.title", h(`span.light.${pages.length ? "page" : "ok"}`), h("h1", answer)),
+    h("header.title", h(`span.light.${pages.length ? "page" : judged ? "ok" : "warming"}`), h("h1", answer)),
     h("p.lead", rate, warnings ? `${plural(warnings, "warning")} opened without paging. ` : "No warning opened. ",
       muted(`Replay of ${title}, ${day(start)} to ${day(end)}.`)),
     byAlert.length > 0 && card("timeline", "Alerts over the replay", "an episode notifies once, however long it lasts",

@@ -10,7 +10,7 @@ function modelSection(model, data) {
   const joinFailing = model.alerts.includes("JoinFailing");
   return h("section.stack", { id: "model" },
     h("header.title", { id: "model-title" },
-      h("h2", model.name), badge(model.status), h("span.hint", facts.filter(Boolean).join(" · "))),
+      h("h2", model.name), statusBadge(model), h("span.hint", facts.filter(Boolean).join(" · "))),
     model.active.length > 0 && h("div.stack", { id: "active" }, model.active.slice(0, 4).map(callout)),
     joinFailing && joinCard(model, data),
     calibration.warming ? warmingCard(model) : tiles(model, data),
@@ -36,7 +36,6 @@ function callout(episode) {
     h("header", badge(episode.severity), h("strong", episode.alert),
       episode.segment && h("span", "in ", h("b", episode.segment)), h("span.hint", times.filter(Boolean).join(" · "))),
     h("p.summary", episode.summary),
-    episode.moved.length > 0 && h("p", h("b", "Moved most: "), episode.moved.join(", ")),
     episode.next_step[0] !== "" && h("p", h("b", "Next: "), withCode(episode.next_step)));
 }
 
@@ -58,7 +57,7 @@ function tiles(model, { report }) {
     if (report) return tile(label, percent(overall), `overall; ${percent(recent)} at the end`);
     return tile(label, percent(recent), `${percent(overall)} overall`, low ? "low" : "");
   };
-  const ratio = growth(model);
+  const [ratio, worstClass] = [growth(model), model.classes[0]];
   return h("div.tiles", { id: "tiles" },
     tile("Target", exactPercent(model.target), `${count(target.intervals.adaptive.scored)} scored`),
     coverage("served", "Served coverage"),
@@ -67,8 +66,9 @@ function tiles(model, { report }) {
     target.risk != null && tile("False-negative rate", percent(target.risk), `target ${exactPercent(1 - model.target)}`),
     tile(model.calibration.sets ? "Set size" : "Interval width", number(model.width),
       ratio == null ? "no baseline yet" : `${ratio.toFixed(2)}× the frozen one`),
+    worstClass?.coverage.low && tile("Worst class", percent(worstClass.coverage.recent), worstClass.name, "low"),
     target.infinite > 0 && tile("Infinite intervals", count(target.infinite), "left out of the width", "low"),
-    tile("Exact test alarms", count(model.tests.alarms), "not all alert"));
+    tile("Exact test alarms", count(model.tests.alarms), "most raise no alert"));
 }
 
 function episodesCard({ episodes }) {
@@ -87,7 +87,7 @@ const COVERAGE_COLUMNS = [
 ];
 const SCORED_COLUMN = ["Scored", (row) => count(row.coverage.scored), "number"];
 const THRESHOLD_COLUMN = ["q̂", (row) => number(row.threshold), "number"];
-const STATUS_COLUMN = ["Status", (row) => badge(row.status), "tight"];
+const STATUS_COLUMN = ["Status", statusBadge, "tight"];
 const STREAM_COLUMNS = [
   ...COVERAGE_COLUMNS,
   ["Frozen", (row) => coverageCell(row.frozen), "number"],
@@ -108,12 +108,15 @@ function segmentsCard({ segments, join }) {
 }
 
 function classesCard({ classes, calibration: { unknown_class_labels: unknown } }) {
+  const perClass = classes.some((row) => row.threshold != null);
   const strangers = unknown ? `; ${plural(unknown, "label")} named a class that the model did not list` : "";
   return card("classes", "Classes", `those with most labels, worst first${strangers}`,
     table("classes", [
       ["Class", (row) => row.name, "name"], ...COVERAGE_COLUMNS, SCORED_COLUMN,
-      classes.some((row) => row.threshold != null) && THRESHOLD_COLUMN,
-    ], classes));
+      perClass && THRESHOLD_COLUMN,
+    ], classes),
+    !perClass && classes[0].coverage.low && h("p.hint", "One threshold covers the model as a whole, not each class. Set ",
+      h("code", "per_class = true"), " to cover each."));
 }
 
 function targetsCard({ calibration }) {
