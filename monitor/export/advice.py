@@ -59,6 +59,8 @@ def daemon_problems(view: DaemonView) -> Iterator[Problem]:
         yield Problem(
             "warning", "A settings reload was refused, so the earlier settings stand. The log says why."
         )
+    if view.in_group is False:
+        yield Problem("page", "The consumer group is out of reach, so this process can own no shard.")
     for shard in view.shards:
         place = f"Shard {shard.name}: " if len(view.shards) > 1 else ""
         yield from (Problem(severity, place + text) for severity, text in _shard_problems(shard))

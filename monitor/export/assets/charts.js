@@ -58,7 +58,8 @@ function chartCards(model) {
 }
 
 function rangeButtons({ series: { time } }) {
-  const spans = [900, 3600, 86400, 604800, 2592000].filter((span) => span * 2 < time.at(-1) - time[0]).slice(-3);
+  const useful = (span) => span * 2 < time.at(-1) - time[0] && span > time.at(-1) - time.at(-6);
+  const spans = [900, 3600, 86400, 604800, 2592000].filter(useful).slice(-3);
   const button = (text, span, pressed) =>
     h("button", { "data-action": "zoom", "data-value": span, "aria-pressed": pressed }, text);
   return h("span.ranges", spans.map((span) => button(shortDuration(span), span, zoom?.span === span)),

@@ -35,10 +35,10 @@ function fleetCard({ models }, shown, filter) {
   const section = card("fleet", "Models", "worst first", table("fleet", [
     STATUS_COLUMN,
     ["Model", (row) => [modelLink(row.name), alertNames(row)], "name"],
-    ["Trend", trendLine, "tight"],
     ["Target", (row) => exactPercent(row.target), "number"],
     ...STREAM_COLUMNS,
     ["Pending", (row) => count(row.pending), "number"],
+    ["Coverage trend", trendLine, "last"],
   ], rows, 8, (row) => (row.name === shown ? "selected" : "")), !rows.length && h("p.muted", "No model's name has that in it."));
   if (models.length > 8) {
     section.querySelector("header").append(
@@ -147,6 +147,6 @@ function healthCard({ version, started, now, shards }) {
     ["Models", (shard) => count(shard.models), "number"],
     kafka && ["Records behind", (shard) => count(shard.lag), "number"],
     kafka && ["Lost to retention", (shard) => h(`span.${shard.lost ? "low" : ""}`, count(shard.lost)), "number"],
-    ["Last checkpoint", ({ committed }) => (committed ? `${duration(now - committed)} ago` : NONE), "number"],
+    ["Last checkpoint", ({ committed }) => (committed ? ago(now - committed) : NONE), "number"],
   ], shards));
 }

@@ -22,6 +22,8 @@ function duration(seconds) {
   return plural(Math.max(Math.round(seconds / size), 0), unit);
 }
 
+const ago = (seconds) => (seconds < 2 ? "just now" : `${duration(seconds)} ago`);
+
 function shortDuration(seconds) {
   const [unit, size] = [["d", 86400], ["h", 3600], ["m", 60]].find(([, size]) => seconds >= size) ?? ["s", 1];
   return `${seconds / size}${unit}`;

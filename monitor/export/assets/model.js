@@ -100,7 +100,7 @@ function segmentsCard({ segments, join }) {
   const pooled = join.pooled ? `; ${plural(join.pooled, "prediction")} past the stream cap went to __other__` : "";
   const scored = sum(segments.map(({ coverage }) => coverage.scored));
   const covered = sum(segments.map(({ coverage }) => coverage.scored * coverage.overall));
-  const together = scored ? `; with their own thresholds they cover ${percent(covered / scored)} overall` : "";
+  const together = scored ? `; together they cover ${percent(covered / scored)} overall` : "";
   return card("segments", "Segments", `worst first${together}${pooled}`,
     table("segments", [
       STATUS_COLUMN, ["Segment", (row) => [row.name, alertNames(row)], "name"], ...STREAM_COLUMNS, THRESHOLD_COLUMN,
@@ -146,7 +146,7 @@ function joinCard(model, data) {
     h("h4", title),
     h("dl", Object.entries(counts).map(([outcome, amount]) =>
       h(`div.${amount ? "" : "muted"}`, h("dt", outcome), h("dd", count(amount))))),
-    received > 0 && h("p.hint", `Latest ${duration(data.daemon.now - received)} ago`));
+    received > 0 && h("p.hint", `Latest ${ago(data.daemon.now - received)}`));
   const unmatched = join.labels.waiting + join.labels.orphaned;
   const suspect = model.alerts.includes("JoinFailing") || (unmatched > 0 && unmatched >= join.labels.matched);
   return card("join", "Join", "every record ends in exactly one outcome",
