@@ -39,8 +39,9 @@ def monitor_metrics(view: DaemonView) -> bytes:
     out.add(names.READY, "", view.ready)
     out.add(names.SETTINGS_OK, "", view.settings_ok)
     out.add(names.SHARDS, "", len(view.shards))
-    if view.in_group is not None:
-        out.add(names.GROUP_MEMBER, "", view.in_group)
+    out.add(names.GROUP_MEMBER, "", view.in_group)
+    for name in view.group_shards:
+        out.add(names.SHARD_OWNED, labels(shard=name), any(shard.name == name for shard in view.shards))
     models = owned_models(view.shards)
     for shard, model in models.values():
         _model(out, shard.name, model)

@@ -130,4 +130,5 @@ class DaemonView(msgspec.Struct, frozen=True, kw_only=True):
     ready: bool
     settings_ok: bool = True  # false after a reload that was refused
     in_group: bool | None = None  # under failover: the broker has lately counted this process in
+    group_shards: tuple[str, ...] = ()  # under failover: the name of every shard, whoever owns it
     shards: tuple[ShardView, ...] = ()  # those that this process owns now

@@ -183,7 +183,8 @@ def test_a_model_between_two_shards_is_exported_by_the_one_that_is_further_on():
 
 
 def test_a_standby_exports_no_count():
-    scraped = Scraped(daemon())
+    scraped = Scraped(replace(daemon(), group_shards=("a", "b")))
+    assert scraped.values("shard_owned") == [0, 0]
     assert scraped.values("shards") == [0]
     assert not [each for each in scraped.samples if re.fullmatch("conformal_.*_total", each.name)]
 

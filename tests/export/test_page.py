@@ -73,6 +73,14 @@ def test_the_first_screen_says_which_model_when_how_badly_and_what_to_do(page, s
     assert pixels_of(page, "coverage", "page-shade") == pixels_of(page, "coverage", "served") == 0
 
 
+def test_a_lesser_episode_opens_to_its_next_step(page, site):
+    widened = broken("eta", alert="IntervalsWidened", severity="warning", start=NOW)
+    show(page, site, daemon(shard(model("eta"), firing=(broken("eta"), widened))))
+    expect(page.locator("#active strong")).to_have_text(["ExchangeabilityBroken", "IntervalsWidened"])
+    page.get_by_role("button", name="More").click()
+    expect(page.locator("#active")).to_contain_text("To accept the new width")
+
+
 def marked_up():
     classes = (ClassView(MARKUP, Coverage(10, 9, 0.9), None),)
     version = replace(delivery_model().versions[0], name=MARKUP)

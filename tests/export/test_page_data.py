@@ -72,9 +72,19 @@ def test_records_and_ids_are_left_out_unless_raw():
 
 
 def test_each_fault_of_the_daemon_is_told():
-    problems = data(replace(everything(), ready=False, settings_ok=False, in_group=False))["daemon"]["problems"]
+    problems = data(replace(everything(), ready=False, settings_ok=False, in_group=False))["daemon"][
+        "problems"
+    ]
     text = " ".join(problem["text"] for problem in problems)
-    for phrase in "not ready", "group", "reload", "No space left", "Kafka does not", "named labels", "deleted 30":
+    for phrase in (
+        "not ready",
+        "group",
+        "reload",
+        "No space left",
+        "Kafka does not",
+        "named labels",
+        "deleted 30",
+    ):
         assert phrase in text
     assert data(daemon(shard(model("eta"))))["daemon"]["problems"] == []
 

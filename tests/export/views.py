@@ -168,7 +168,8 @@ def everything():
         name="vision",
         sources=(SourceView(name="default", labels={"matched": 5000, "orphaned": 6}, waiting=0),),
     )
-    return daemon(replace(first, intake=intake, store_error="No space left on device"), second)
+    view = daemon(replace(first, intake=intake, store_error="No space left on device"), second)
+    return replace(view, in_group=True, group_shards=("default", "vision", "elsewhere"))
 
 
 def history_of(snapshot, samples=60, step=60.0):

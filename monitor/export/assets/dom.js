@@ -1,7 +1,7 @@
 // Building and updating the document. Text only ever enters it as text nodes.
 
 const SVG_TAGS = new Set(["svg", "path", "rect", "line", "title"]);
-const expanded = new Set(); // ids of the tables that show every row
+const expanded = new Set(); // ids of the tables and episodes that are shown in full
 
 /** h("td.number", {title: "..."}, children...). Children that are null or false are left out. */
 function h(selector, ...children) {

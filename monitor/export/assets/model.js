@@ -11,7 +11,7 @@ function modelSection(model, data) {
   return h("section.stack", { id: "model" },
     h("header.title", { id: "model-title" },
       h("h2", model.name), statusBadge(model), h("span.hint", facts.filter(Boolean).join(" · "))),
-    model.active.length > 0 && h("div.stack", { id: "active" }, model.active.slice(0, 4).map(callout)),
+    model.active.length > 0 && h("div.stack", { id: "active" }, model.active.map((episode, position) => (position ? aside(episode) : callout(episode)))),
     joinFailing && joinCard(model, data),
     calibration.warming ? warmingCard(model) : tiles(model, data),
     chartCards(model),
@@ -37,6 +37,14 @@ function callout(episode) {
       episode.segment && h("span", "in ", h("b", episode.segment)), h("span.hint", times.filter(Boolean).join(" · "))),
     h("p.summary", episode.summary),
     episode.next_step[0] !== "" && h("p", h("b", "Next: "), withCode(episode.next_step)));
+}
+
+/** A lesser episode takes one line until asked, so that the charts stay near the top. */
+function aside(episode) {
+  const id = `${episode.alert} ${episode.start}`;
+  if (expanded.has(id)) return callout(episode);
+  return h(`article.callout.aside.${episode.severity}`, badge(episode.severity), h("strong", episode.alert),
+    h("span.grows", episode.summary), h("button", { "data-action": "expand", "data-value": id }, "More"));
 }
 
 function warmingCard({ calibration, join }) {
