@@ -6,13 +6,16 @@ import re
 
 import pytest
 
-from deploy.grafana.source import build
 from tests.support.deploy import dashboard_queries, dashboards
 
 each_dashboard = pytest.mark.parametrize("dashboard", dashboards(), ids=lambda dashboard: dashboard["uid"])
 
 
+# The dashboards keep to the classic schema, which older Grafana versions read too.
+@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 def test_the_committed_files_are_what_the_generator_writes():
+    from deploy.grafana.source import build
+
     committed = {path: path.read_text("utf-8") for path in build.FOLDER.iterdir()}
     assert committed == build.dashboards(), "run `make dashboards`"
 

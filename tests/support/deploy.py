@@ -54,6 +54,6 @@ def dashboard_queries():
             yield Query(f"{name}: annotation {annotation['name']}", annotation["expr"], False)
         for variable in dashboard["templating"]["list"]:
             if variable["type"] == "query":
-                series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-                listed = f'{series} and on ({label}) {{__name__=~"{series.partition("{")[0]}", {label}!=""}}'
-                yield Query(f"{name}: variable {label}", listed, False)
+                found = re.fullmatch(r"label_values\(([\w:]+)\{?(.*?)\}?, (\w+)\)", variable["query"])
+                metric, matchers, label = found.groups()
+                yield Query(f"{name}: variable {label}", f'{metric}{{{label}!="", {matchers}}}', False)

@@ -33,7 +33,7 @@ def _firing(severity):
 def _headline():
     bad, doubtful = steps("green", (1, "red")), steps("green", (1, "orange"))
     missing = f"count(instance:conformal_target:missing{{{JOB}}}) or 0 * count({MONITORS})"
-    warming = f"sum(conformal_warming{{{MONITORS}}})"
+    warming = f"sum(conformal_warming{{{MODELS}}})"
     labels = f'sum(rate(conformal_labels_total{{{JOB}, outcome="matched"}}[$__rate_interval]))'
     return [
         figure("Pages", "Alerts that page, firing now.", _firing("page"), colours=bad),
