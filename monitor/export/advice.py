@@ -21,7 +21,7 @@ _NEXT_STEPS = {
         "Coverage holds only because intervals have grown. Check that they are still of use, and retrain if "
         "not. To accept the new width, run `conformal-monitor rebaseline {model}`."
     ),
-    "PredictionsShifted": "Check the model's inputs and recent releases. Labels will show whether it matters.",
+    "PredictionsShifted": "Check the model's inputs and recent releases. Labels will show if it matters.",
     "LabelsStopped": "Coverage is stale until labels return. Check the job that produces them.",
     "PredictionsStopped": (
         "Check the service that sends predictions. If the model was taken down on purpose, run `conformal- "

@@ -137,6 +137,13 @@ def test_it_refreshes_and_does_not_stay_green_when_the_daemon_goes(page, site):
     expect(page.locator("h2")).to_have_text("b")
 
 
+def test_an_upgraded_daemon_reloads_the_page(page, site):
+    show(page, site, daemon(shard(model("a"))))
+    with page.expect_event("load"):
+        site.view = replace(site.view, version="2.0.0")
+    expect(page.locator("#health")).to_contain_text("version 2.0.0")
+
+
 def test_a_daemon_that_hangs_is_unreachable_too(page, site):
     show(page, site, daemon(shard(model("a"))))
     page.route("**/v1/page*", lambda route: None)

@@ -49,7 +49,10 @@ async function refresh() {
   request?.abort();
   const { signal } = (request = new AbortController());
   try {
-    Object.assign(state, { data: await fetchData(signal), failure: "", updated: Date.now() / 1000 });
+    const data = await fetchData(signal);
+    // After an upgrade, this script may not understand the new data.
+    if (state.data && state.data.daemon.version !== data.daemon.version) location.reload();
+    Object.assign(state, { data, failure: "", updated: Date.now() / 1000 });
   } catch (error) {
     if (signal.aborted) return; // a newer request took over
     state.failure = error.name === "Error" ? error.message : "It does not answer.";
@@ -62,12 +65,23 @@ function render() {
   const { data, failure } = state;
   const model = shownModel();
   if (model?.name !== charted?.name) zoom = null;
-  morph(root, h("div", topBar(), h("main.stack", { id: "main" },
-    failure && unreachable(),
-    state.askingToken && tokenForm(),
-    data && h(`div.stack.${failure ? "stale" : ""}`, { id: "content" }, content(data, model)))));
+  morph(
+    root,
+    h(
+      "div",
+      topBar(),
+      h(
+        "main.stack",
+        { id: "main" },
+        failure && unreachable(),
+        state.askingToken && tokenForm(),
+        data && h(`div.stack.${failure ? "stale" : ""}`, { id: "content" }, content(data, model)),
+      ),
+    ),
+  );
   drawCharts(model);
-  if (!embedded) showInTab(...(failure ? ["page", "Monitor unreachable"] : data ? verdict(data) : ["warming", "Loading"]));
+  if (!embedded)
+    showInTab(...(failure ? ["page", "Monitor unreachable"] : data ? verdict(data) : ["warming", "Loading"]));
 }
 
 function content(data, model) {
@@ -85,24 +99,41 @@ function content(data, model) {
 
 function topBar() {
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-  const status = embedded ? "Replay report" : state.updated ? `Updated ${clock(state.updated)}` : "Connecting";
-  return h("nav", { id: "bar" }, h("a.brand", { href: "#" }, "conformal-monitor"),
+  const status = embedded
+    ? "Replay report"
+    : state.updated
+      ? `Updated ${clock(state.updated)}`
+      : "Connecting";
+  return h(
+    "nav",
+    { id: "bar" },
+    h("a.brand", { href: "#" }, "conformal-monitor"),
     h("span.hint", `${status} · times in ${zone}`),
-    h("button", { "data-action": "theme" }, isDark() ? "Light" : "Dark"));
+    h("button", { "data-action": "theme" }, isDark() ? "Light" : "Dark"),
+  );
 }
 
 function unreachable() {
   const age = state.updated && ` What is below is from ${clock(state.updated)}, and says nothing about now.`;
-  return h("section.callout.page", { id: "unreachable", role: "alert" },
-    h("h1", "The monitor is unreachable"), h("p", state.failure, age, " This page keeps trying."));
+  return h(
+    "section.callout.page",
+    { id: "unreachable", role: "alert" },
+    h("h1", "The monitor is unreachable"),
+    h("p", state.failure, age, " This page keeps trying."),
+  );
 }
 
 function tokenForm() {
-  return h("form.card.token", { id: "token" },
+  return h(
+    "form.card.token",
+    { id: "token" },
     h("label", { for: "token-value" }, "Bearer token"),
     h("input", { id: "token-value", type: "password", autocomplete: "off", required: "", pattern: "[ -~]+" }),
     h("button", "Show records"),
-    state.tokenRefused ? h("span.low", { role: "alert" }, "That token was refused.") : h("span.hint", "It is forgotten when you leave the page."));
+    state.tokenRefused
+      ? h("span.low", { role: "alert" }, "That token was refused.")
+      : h("span.hint", "It is forgotten when you leave the page."),
+  );
 }
 
 function showInTab(status, text) {

@@ -14,30 +14,59 @@ function chartsOf(model) {
   const line = (label, values, tone, dash) => ({ label, values, tone, dash });
   const charts = [
     {
-      id: "coverage", title: "Coverage", height: 230, format: percent, tick: exactPercent,
+      id: "coverage",
+      title: "Coverage",
+      height: 230,
+      format: percent,
+      tick: exactPercent,
       hint: `last ${count(calibration.gauge_span)} scored; the green band is what chance alone explains`,
-      level: model.target, band: model.band, within: [0, 1],
-      lines: [line("Adaptive", series.adaptive, "adaptive"), line("Served", series.served, "served"),
-        line("Frozen", series.frozen, "frozen")],
+      level: model.target,
+      band: model.band,
+      within: [0, 1],
+      lines: [
+        line("Adaptive", series.adaptive, "adaptive"),
+        line("Served", series.served, "served"),
+        line("Frozen", series.frozen, "frozen"),
+      ],
     },
     {
-      id: "width", title: calibration.sets ? "Set size" : "Interval width", hint: "the price of that coverage",
-      lines: [line("Adaptive", series.width, "adaptive"), line("Frozen", series.frozen_width, "frozen", [5, 4])],
+      id: "width",
+      title: calibration.sets ? "Set size" : "Interval width",
+      hint: "the price of that coverage",
+      lines: [
+        line("Adaptive", series.width, "adaptive"),
+        line("Frozen", series.frozen_width, "frozen", [5, 4]),
+      ],
     },
     {
-      id: "evidence", title: "Evidence of change", hint: "log scale; at 0 the exact test alarms (dots) and starts again",
-      level: 0, levelTone: "page", showsAlarms: true,
-      lines: [line("Predictions alone", floored(series.prediction_evidence), "faint"),
-        line("Errors", floored(series.evidence), "adaptive")],
+      id: "evidence",
+      title: "Evidence of change",
+      hint: "log scale; at 0 the exact test alarms (dots) and starts again",
+      level: 0,
+      levelTone: "page",
+      showsAlarms: true,
+      lines: [
+        line("Predictions alone", floored(series.prediction_evidence), "faint"),
+        line("Errors", floored(series.evidence), "adaptive"),
+      ],
     },
     {
-      id: "threshold", title: "Threshold q̂", hint: `on the ${calibration.score} score`,
-      lines: [line("Adaptive", series.threshold, "adaptive"), line("Lower side", series.lower_threshold, "served"),
-        line("Frozen", series.frozen_threshold, "frozen", [5, 4])],
+      id: "threshold",
+      title: "Threshold q̂",
+      hint: `on the ${calibration.score} score`,
+      lines: [
+        line("Adaptive", series.threshold, "adaptive"),
+        line("Lower side", series.lower_threshold, "served"),
+        line("Frozen", series.frozen_threshold, "frozen", [5, 4]),
+      ],
     },
     {
-      id: "alpha", title: "Working α", hint: "under the dashed line, it is making up for misses",
-      level: +(1 - model.target).toFixed(10), levelTone: "muted", lines: [line("α", series.alpha, "adaptive")],
+      id: "alpha",
+      title: "Working α",
+      hint: "under the dashed line, it is making up for misses",
+      level: +(1 - model.target).toFixed(10),
+      levelTone: "muted",
+      lines: [line("α", series.alpha, "adaptive")],
     },
   ];
   return charts.map((chart) => ({ ...chart, lines: chart.lines.filter(({ values }) => hasValues(values)) }));
@@ -47,13 +76,24 @@ function chartCards(model) {
   if (model.series.time.length < 2) {
     return h("section.card.muted", { id: "no-charts" }, "Charts start once the model's clock has moved on.");
   }
-  const [first, ...rest] = chartsOf(model).filter((chart) => chart.lines.length).map((chart) =>
-    card(`${chart.id}-card`, chart.title, chart.hint, h("div.plot", { id: `${chart.id}-plot` })));
+  const [first, ...rest] = chartsOf(model)
+    .filter((chart) => chart.lines.length)
+    .map((chart) =>
+      card(`${chart.id}-card`, chart.title, chart.hint, h("div.plot", { id: `${chart.id}-plot` })),
+    );
   first.querySelector("header").append(rangeButtons(model));
-  first.append(h("p.hint",
-    "Adaptive is the monitor's own interval, frozen is the baseline's threshold left alone",
-    hasValues(model.series.served) ? ", and served is what users got. " : ". ",
-    "Shading marks episodes: ", h("span.swatch.page"), "paged, ", h("span.swatch.warning"), "warning. Drag to zoom."));
+  first.append(
+    h(
+      "p.hint",
+      "Adaptive is the monitor's own interval, frozen is the baseline's threshold left alone",
+      hasValues(model.series.served) ? ", and served is what users got. " : ". ",
+      "Shading marks episodes: ",
+      h("span.swatch.page"),
+      "paged, ",
+      h("span.swatch.warning"),
+      "warning. Drag to zoom.",
+    ),
+  );
   return [first, h("div.grid", { id: "charts" }, rest)];
 }
 
@@ -62,8 +102,11 @@ function rangeButtons({ series: { time } }) {
   const spans = [900, 3600, 86400, 604800, 2592000].filter(useful).slice(-3);
   const button = (text, span, pressed) =>
     h("button", { "data-action": "zoom", "data-value": span, "aria-pressed": pressed }, text);
-  return h("span.ranges", spans.map((span) => button(shortDuration(span), span, zoom?.span === span)),
-    button("All", "", zoom === null));
+  return h(
+    "span.ranges",
+    spans.map((span) => button(shortDuration(span), span, zoom?.span === span)),
+    button("All", "", zoom === null),
+  );
 }
 
 function shownRange() {
@@ -76,7 +119,8 @@ function shownRange() {
 function drawCharts(model) {
   charted = model;
   const charts = new Map((model ? chartsOf(model) : []).map((chart) => [`${chart.id}-plot`, chart]));
-  const shape = (chart) => JSON.stringify([colour("text"), chart?.level, chart?.lines.map((line) => line.label)]);
+  const shape = (chart) =>
+    JSON.stringify([colour("text"), chart?.level, chart?.lines.map((line) => line.label)]);
   for (const [id, plot] of plots) {
     if (plot.root.isConnected && plot.shape === shape(charts.get(id))) continue;
     plot.destroy();
@@ -86,10 +130,15 @@ function drawCharts(model) {
     const element = document.getElementById(id);
     if (!element) continue;
     const data = [model.series.time, ...chart.lines.map((line) => line.values)];
-    if (!plots.has(id)) plots.set(id, Object.assign(new uPlot(options(chart, element), data, element), { shape: shape(chart) }));
+    if (!plots.has(id))
+      plots.set(
+        id,
+        Object.assign(new uPlot(options(chart, element), data, element), { shape: shape(chart) }),
+      );
     const plot = plots.get(id);
     plot.batch(() => {
-      if (plot.width !== element.clientWidth) plot.setSize({ width: element.clientWidth, height: plot.height });
+      if (plot.width !== element.clientWidth)
+        plot.setSize({ width: element.clientWidth, height: plot.height });
       plot.setData(data);
     });
   }
@@ -98,7 +147,9 @@ function drawCharts(model) {
 function options(chart, element) {
   const { format = number, tick = number } = chart;
   const axis = {
-    stroke: colour("muted"), font: `11px ${colour("font")}`, ticks: { show: false },
+    stroke: colour("muted"),
+    font: `11px ${colour("font")}`,
+    ticks: { show: false },
     grid: { stroke: colour("grid"), width: 1 },
   };
   const latest = (plot, column) => plot.data[column].findLast((value) => value != null);
@@ -106,7 +157,12 @@ function options(chart, element) {
     width: element.clientWidth,
     height: chart.height ?? 150,
     padding: [10, 26, 0, 0],
-    cursor: { y: false, sync: { key: "model" }, drag: { setScale: false }, bind: { dblclick: () => () => setZoom(null) } },
+    cursor: {
+      y: false,
+      sync: { key: "model" },
+      drag: { setScale: false },
+      bind: { dblclick: () => () => setZoom(null) },
+    },
     scales: { x: { range: shownRange }, y: { range: (plot, low, high) => valueRange(chart, low, high) } },
     axes: [
       { ...axis, size: 26, space: 90, values: timeTicks },
@@ -115,7 +171,11 @@ function options(chart, element) {
     series: [
       { label: "", value: (plot, time) => (time == null ? "Latest" : instant(time)) },
       ...chart.lines.map(({ label, tone, dash }, column) => ({
-        label, dash, stroke: colour(tone), width: ["adaptive", "served"].includes(tone) && !chart.showsAlarms ? 1.5 : 1.1, points: { show: false },
+        label,
+        dash,
+        stroke: colour(tone),
+        width: ["adaptive", "served"].includes(tone) && !chart.showsAlarms ? 1.5 : 1.1,
+        points: { show: false },
         value: (plot, value, _, at) => format(at == null ? latest(plot, column + 1) : value),
       })),
     ],
@@ -133,7 +193,9 @@ function timeTicks(plot, ticks, axis, space, step) {
   const date = { day: "numeric", month: "short" };
   const time = { timeStyle: step < 60 ? "medium" : "short" };
   const atMidnight = (tick) => clock(tick) === "00:00:00";
-  return ticks.map((tick) => dated(step >= 28 * 86400 ? year : step >= 86400 || atMidnight(tick) ? date : time)(tick));
+  return ticks.map((tick) =>
+    dated(step >= 28 * 86400 ? year : step >= 86400 || atMidnight(tick) ? date : time)(tick),
+  );
 }
 
 function valueRange({ level, band, within = [-Infinity, Infinity] }, low, high) {
@@ -200,7 +262,11 @@ function drawMarks(plot, chart) {
     const y = plot.valToPos(chart.level, "y", true);
     dashed(chart.levelTone ?? "ok", bbox.left, y, bbox.left + bbox.width, y);
   }
-  Object.assign(ctx, { font: `${11 * devicePixelRatio}px ${colour("font")}`, textAlign: "left", textBaseline: "top" });
+  Object.assign(ctx, {
+    font: `${11 * devicePixelRatio}px ${colour("font")}`,
+    textAlign: "left",
+    textBaseline: "top",
+  });
   let taken = 0; // labels are left out where they would overlap
   for (const { time, text } of marksOf(charted)) {
     const x = plot.valToPos(time, "x", true);
@@ -223,7 +289,13 @@ function drawAlarms(plot, chart) {
   time.forEach((sampled, at) => {
     if (!(alarms[at] > alarms[at - 1])) return;
     ctx.beginPath();
-    ctx.arc(plot.valToPos(sampled, "x", true), plot.valToPos(0, "y", true), 2 * devicePixelRatio, 0, 2 * Math.PI);
+    ctx.arc(
+      plot.valToPos(sampled, "x", true),
+      plot.valToPos(0, "y", true),
+      2 * devicePixelRatio,
+      0,
+      2 * Math.PI,
+    );
     ctx.fill();
   });
 }

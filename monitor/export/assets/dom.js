@@ -31,7 +31,8 @@ function morph(node, wanted) {
     if (old !== here) node.insertBefore(old, here);
     if (old.nodeType === Node.TEXT_NODE) return void (old.data !== child.data && (old.data = child.data));
     for (const name of old.getAttributeNames()) if (!child.hasAttribute(name)) old.removeAttribute(name);
-    for (const { name, value } of child.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+    for (const { name, value } of child.attributes)
+      if (old.getAttribute(name) !== value) old.setAttribute(name, value);
     if (!old.classList.contains("plot")) morph(old, child); // a chart owns what is inside it
   });
   while (node.childNodes.length > next.length) node.lastChild.remove();
@@ -46,19 +47,42 @@ function table(id, columns, rows, limit = 8, rowClass = () => "") {
   const shown = expanded.has(id) ? rows : rows.slice(0, limit);
   const kept = columns.filter(Boolean);
   return [
-    h("div.scroll", h("table",
-      h("thead", h("tr", kept.map(([heading, , style = ""]) => h(`th.${style}`, { scope: "col" }, heading)))),
-      h("tbody", shown.map((row) =>
-        h(`tr.${rowClass(row)}`, kept.map(([, cell, style = ""]) => h(`td.${style}`, cell(row)))))))),
-    rows.length > limit && h("button.more", { "data-action": "expand", "data-value": id },
-      expanded.has(id) ? "Show fewer" : `Show all ${count(rows.length)}`),
+    h(
+      "div.scroll",
+      h(
+        "table",
+        h(
+          "thead",
+          h(
+            "tr",
+            kept.map(([heading, , style = ""]) => h(`th.${style}`, { scope: "col" }, heading)),
+          ),
+        ),
+        h(
+          "tbody",
+          shown.map((row) =>
+            h(
+              `tr.${rowClass(row)}`,
+              kept.map(([, cell, style = ""]) => h(`td.${style}`, cell(row))),
+            ),
+          ),
+        ),
+      ),
+    ),
+    rows.length > limit &&
+      h(
+        "button.more",
+        { "data-action": "expand", "data-value": id },
+        expanded.has(id) ? "Show fewer" : `Show all ${count(rows.length)}`,
+      ),
   ];
 }
 
 const STATUS_NAMES = { page: "Page", warning: "Warning", ok: "OK", warming: "Warming" };
 const badge = (status, text = STATUS_NAMES[status]) => h(`span.badge.${status}`, text);
 // Coverage that is low, though not for long enough to alert, is not shown as green.
-const statusBadge = ({ status, coverage }) => (status === "ok" && coverage.low ? badge("warming", "No alert") : badge(status));
+const statusBadge = ({ status, coverage }) =>
+  status === "ok" && coverage.low ? badge("warming", "No alert") : badge(status);
 const muted = (...text) => h("span.muted", text);
 const modelLink = (name) => h("a", { href: `#model=${encodeURIComponent(name)}` }, name);
 const withCode = (parts) => parts.map((part, position) => (position % 2 ? h("code", part) : part));

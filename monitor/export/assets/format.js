@@ -1,8 +1,14 @@
 // Numbers and times as people read them. Times are in the browser's zone.
 
 const NONE = "–";
-const UNITS = [["year", 31557600], ["week", 604800], ["day", 86400], ["hour", 3600],
-  ["minute", 60], ["second", 1]];
+const UNITS = [
+  ["year", 31557600],
+  ["week", 604800],
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+  ["second", 1],
+];
 
 const orNone = (format) => (value) => (value == null ? NONE : format(value));
 const count = orNone((value) => value.toLocaleString("en"));
@@ -10,8 +16,12 @@ const percent = orNone((value) => `${(value * 100).toFixed(1)}%`);
 const exactPercent = orNone((value) => `${+(value * 100).toFixed(4)}%`);
 const number = orNone((value) => {
   const size = Math.abs(value);
-  const notation = size >= 1e12 || (size > 0 && size < 1e-4) ? "scientific" : size >= 1e5 ? "compact" : "standard";
-  return value.toLocaleString("en", { notation, maximumSignificantDigits: size >= 1000 && size < 1e5 ? 5 : 3 });
+  const notation =
+    size >= 1e12 || (size > 0 && size < 1e-4) ? "scientific" : size >= 1e5 ? "compact" : "standard";
+  return value.toLocaleString("en", {
+    notation,
+    maximumSignificantDigits: size >= 1000 && size < 1e5 ? 5 : 3,
+  });
 });
 const bytes = (value) => (value >= 1e9 ? `${number(value / 1e9)} GB` : `${number(value / 1e6)} MB`);
 const plural = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
@@ -25,7 +35,11 @@ function duration(seconds) {
 const ago = (seconds) => (seconds < 2 ? "just now" : `${duration(seconds)} ago`);
 
 function shortDuration(seconds) {
-  const [unit, size] = [["d", 86400], ["h", 3600], ["m", 60]].find(([, size]) => seconds >= size) ?? ["s", 1];
+  const [unit, size] = [
+    ["d", 86400],
+    ["h", 3600],
+    ["m", 60],
+  ].find(([, size]) => seconds >= size) ?? ["s", 1];
   return `${seconds / size}${unit}`;
 }
 
