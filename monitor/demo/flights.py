@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+from collections import deque
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from numpy.typing import NDArray
 
-from monitor.models import Output, SklearnAdapter
+from monitor.models import SklearnAdapter
 
 FILE = Path(__file__).with_name("flights.csv.gz")
 NEW_YORK = ZoneInfo("America/New_York")
@@ -53,35 +55,59 @@ def load_flights() -> list[Flight]:
         ]
 
 
-class DelayModel:
-    """As a flight leaves the gate, predicts how many minutes late it will arrive."""
+def _conditions(flights: Sequence[Flight]) -> list[list[float]]:
+    """For each flight, the minutes that like flights lost en route, of those that landed before it left.
 
-    def __init__(self, history: Sequence[Flight]) -> None:
-        from sklearn.compose import make_column_transformer
-        from sklearn.linear_model import Ridge
-        from sklearn.pipeline import make_pipeline
-        from sklearn.preprocessing import OneHotEncoder, StandardScaler
-
-        landed = [flight for flight in history if flight.arrival_delay is not None]
-        columns = make_column_transformer(
-            (OneHotEncoder(handle_unknown="ignore"), [0, 1, 2, 3]), remainder=StandardScaler()
+    They stand in for the wind and the queues, which the data does not have.
+    """
+    landings = deque(
+        sorted(
+            (flight.arrived, flight.arrival_delay - flight.departure_delay, _groups(flight))
+            for flight in flights
+            if flight.arrived and flight.arrival_delay is not None
         )
-        pipeline = make_pipeline(columns, Ridge())
-        self._adapter = SklearnAdapter(
-            pipeline.fit(_features(landed), [each.arrival_delay for each in landed])
-        )
+    )
+    recent: dict[_Group, deque[float]] = {}
+    rows = []
+    for flight in flights:
+        while landings and landings[0][0] < flight.departed:
+            _, lost, groups = landings.popleft()
+            for group in groups:
+                recent.setdefault(group, deque(maxlen=group.latest)).append(lost)
+        rows.append([sum(recent.get(group, ())) / group.latest for group in _groups(flight)])
+    return rows
 
-    def predict(self, flights: Sequence[Flight]) -> list[Output]:
-        return self._adapter.predict(_features(flights))
+
+class _Group(NamedTuple):
+    name: str
+    latest: int  # how many of its flights count
 
 
-def _features(flights: Sequence[Flight]) -> object:
-    rows = [
+def _groups(flight: Flight) -> tuple[_Group, ...]:
+    length = min(flight.miles // 700, 3)
+    return _Group(flight.destination, 4), _Group(flight.origin, 20), _Group(str(length), 30)
+
+
+def features(flights: Sequence[Flight]) -> NDArray[np.object_]:
+    """A row for each flight, which must be in order of departure. The last column is its departure delay."""
+    known = [
         (
             *(flight.carrier, flight.origin, flight.destination),
             datetime.fromtimestamp(flight.departed, NEW_YORK).hour,
-            *(flight.miles, flight.scheduled_minutes, flight.departure_delay),
+            *(flight.miles, flight.scheduled_minutes, *lately, flight.departure_delay),
         )
-        for flight in flights
+        for flight, lately in zip(flights, _conditions(flights), strict=True)
     ]
-    return np.array(rows, object)
+    return np.array(known, object)
+
+
+def train(table: NDArray[np.object_], arrival_delays: Sequence[float | None]) -> SklearnAdapter:
+    """As a flight leaves the gate, the model predicts how many minutes late it will arrive."""
+    from sklearn.compose import make_column_transformer
+    from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    categories = (OneHotEncoder(handle_unknown="ignore"), [0, 1, 2, 3])
+    pipeline = make_pipeline(make_column_transformer(categories, remainder=StandardScaler()), Ridge())
+    return SklearnAdapter(pipeline.fit(table, arrival_delays))

@@ -133,18 +133,10 @@ class Screen:
         return Panel(body, title=title, title_align="left", subtitle=Text(url), width=width)
 
     def _columns(self, count: int) -> list[Figures | None]:
-        """The whole story's span in `count` columns, each with its latest figures and its most evidence."""
+        """The whole story's span in `count` columns, each with its latest figures."""
         columns: list[Figures | None] = [None] * count
-        alarms = 0
         for time, sample in self._series:
-            column = _column(time, count)
-            # An alarm resets the evidence at once, so no sample ever catches it at zero.
-            peaks = [
-                0.0 if sample.alarms > alarms else sample.evidence,
-                getattr(columns[column], "evidence", None),
-            ]
-            peak = max((each for each in peaks if each is not None), default=None)
-            columns[column], alarms = sample._replace(evidence=peak), sample.alarms
+            columns[_column(time, count)] = sample
         return columns
 
 
@@ -171,7 +163,7 @@ def _phases(count: int) -> Text:
     first, last = _column(FAULT, count), _column(MENDED, count)
     return Text.assemble(
         ("─" * first, "dim"),
-        (" injected fault "[: last - first].center(last - first, "━"), "magenta"),
+        (" fault ".center(last - first, "━"), "magenta"),
         ("─" * (count - last), "dim"),
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
 
-from monitor.demo.flights import NEW_YORK, DelayModel, load_flights
+from monitor.demo.flights import NEW_YORK, features, load_flights, train
 from monitor.models import Client
 
 MODEL, SEGMENT = "arrival_delay", "origin"
@@ -55,13 +55,12 @@ class Story:
 
     def __init__(self) -> None:
         flights = load_flights()
-        model = DelayModel([flight for flight in flights if (flight.arrived or END) < START])
-        self._flights = [flight for flight in flights if START <= flight.departed < END]
-        as_reported = [
-            flight._replace(departure_delay=flight.departure_delay + 60 * (FAULT <= flight.departed < MENDED))
-            for flight in self._flights
-        ]
-        self._outputs = model.predict(as_reported)
+        table = features(flights)
+        past = [row for row, flight in enumerate(flights) if (flight.arrived or END) < START]
+        model = train(table[past], [flights[row].arrival_delay for row in past])
+        table[[FAULT <= flight.departed < MENDED for flight in flights], -1] += 60  # the injected fault
+        shown = [row for row, flight in enumerate(flights) if START <= flight.departed < END]
+        self._flights, self._outputs = [flights[row] for row in shown], model.predict(table[shown])
         departures = [(flight.departed, False, row) for row, flight in enumerate(self._flights)]
         arrivals = [(flight.arrived, True, row) for row, flight in enumerate(self._flights) if flight.arrived]
         self._moments = sorted(departures + arrivals)
