@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from monitor.config.settings import ModelSettings
 from monitor.records import Records
+from monitor.stats.drift.bars import LABELS, PREDICTIONS, SEGMENT_LABELS, WIDTHS
 from monitor.stats.drift.coverage import set_target
 from monitor.stats.drift.state import Model, Stream
 
@@ -17,6 +18,7 @@ def tune_stream(stream: Stream, settings: ModelSettings, *, whole: bool) -> None
     alerts, target = settings.alerts, settings.targets[0]
     tolerance = (1 - target) / 5 if alerts.coverage_tolerance is None else alerts.coverage_tolerance
     stream.budget, stream.shift.target = alerts.false_alarm_budget, target
+    stream.shift.incident.series = LABELS if whole else SEGMENT_LABELS
     stream.shift.incident.settle_after = alerts.settle_after
     stream.shift.page_after = stream.shortfall.page_after = alerts.page_after
     stream.shortfall.streak_needed = _STREAK if whole else _SEGMENT_STREAK
@@ -26,6 +28,7 @@ def tune_stream(stream: Stream, settings: ModelSettings, *, whole: bool) -> None
 def tune_model(model: Model, settings: ModelSettings) -> None:
     alerts, holding = settings.alerts, model.holding
     model.defaults = settings.default_label is not None
+    model.widths.series, model.prediction_shift.incident.series = WIDTHS, PREDICTIONS
     model.widths.settle_after = model.prediction_shift.incident.settle_after = alerts.settle_after
     model.prediction_rhythm.shortest = model.label_rhythm.shortest = alerts.shortest_silence
     holding.deadline = settings.deadline
@@ -37,8 +40,8 @@ def tune_model(model: Model, settings: ModelSettings) -> None:
 def blank_model(model: Model) -> None:
     """Set the fields of a new model that do not start at zero."""
     holding = model.holding
-    holding.hold_back, holding.proposed = math.inf, math.nan
-    holding.watermark = holding.pause_end = -math.inf
+    holding.hold_back, holding.delays.proposed = math.inf, math.nan
+    holding.watermark = holding.pause.end = holding.spoilt_until = -math.inf
 
 
 def clear_stream(row: Records[Stream]) -> None:

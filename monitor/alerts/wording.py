@@ -78,7 +78,7 @@ def _clause(signal: Signal) -> tuple[str, float, str]:
                 value,
                 f"{text}: the ids differ, or these labels are of earlier predictions",
             )
-        return "stopped matching", value, f"Only {value:.0%} of the last {count} labels matched a prediction"
+        return "stopped matching", value, f"{1 - value:.0%} of the last {count} labels found no prediction"
     return "rejected", value, f"{value:.1%} of the last {count} records were rejected"
 
 

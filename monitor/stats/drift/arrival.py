@@ -5,10 +5,10 @@ import math
 from monitor.records import Ints, Records
 from monitor.stats.compiled import compiled, inner
 from monitor.stats.draws import uniform
-from monitor.stats.drift.bars import PREDICTIONS, SIZE, WIDTHS
+from monitor.stats.drift.bars import SIZE
 from monitor.stats.drift.exact import PREDICTION_DRAW, bet_on_prediction
 from monitor.stats.drift.faults import Joining, Rejecting, check_join, check_record
-from monitor.stats.drift.holding import is_overdue, note_label, note_prediction, place, present
+from monitor.stats.drift.holding import note_label, note_prediction, overdue, place, present
 from monitor.stats.drift.incident import advance, count_value, describe
 from monitor.stats.drift.rhythm import beat, start
 from monitor.stats.drift.shift import arm, observe
@@ -28,7 +28,7 @@ from monitor.stats.drift.swings import BLOCK
 from monitor.stats.steps import ISSUE, LEARN, NO_STREAM, NOT_JUDGED, REJECTED, SCORE, UNMATCHED, Outcome, Step
 
 _OVERDUE = 50.0  # labels, before a silence is worth a page
-_PLACE_BITS = 0b110  # one prediction in four keeps a place, which is plenty to tell how many labels are late
+_PLACE_BITS = 0b10  # every other prediction keeps a place, which is enough to tell how many labels are late
 
 
 @compiled
@@ -74,6 +74,8 @@ def arrive(
             release = releases[moves]
             release.watermark, release.hold_back = holding.watermark, holding.hold_back
             release.now, release.serial, release.owner = present(holding), serial, step.stream
+            release.spoilt_from, release.spoilt_until = holding.spoilt_from, holding.spoilt_until
+            release.lost, release.pause = holding.lost, holding.pause.length
             moves += 1
     for index in range(moves - 1, -1, -1):
         release = releases[index]
@@ -103,14 +105,12 @@ def _watch_prediction(
         start(model.prediction_rhythm, time, 0.0)
         return
     beat(model.prediction_rhythm, time)
-    if not model.unlabelled and is_overdue(holding, _OVERDUE):
-        _check_silence(model, step.stream, serial, signals)
     if math.isfinite(outcome.summary):
         draw = uniform(PREDICTION_DRAW, stream.seed, step.key, step.time)
         shift = model.prediction_shift
         if bet_on_prediction(model.predictions, outcome.summary, time, draw, stream.budget):
             arm(shift)
-        event = observe(shift, PREDICTIONS, outcome.summary, outcome.summary, time, step.version)
+        event = observe(shift, outcome.summary, outcome.summary, time, step.version)
         if event:
             describe(shift.incident, emit(signals, SHIFTED, event, step.stream, serial, present(holding)))
     if math.isfinite(outcome.width):
@@ -128,14 +128,14 @@ def _close_widths(model: Model, time: float) -> int:
         widths.count = 0  # nothing but points and empty sets: no ratio can be taken of that
         return 0
     swings.sums[SIZE], model.width_sum = BLOCK * math.log(model.width_sum / BLOCK), 0.0
-    event = advance(widths, WIDTHS, time, True)
+    event = advance(widths, time, True)
     if widths.settled:
         widths.settled, swings.anchored = False, 0.0
     return event
 
 
 @inner
-def _check_silence(model: Model, stream: int, serial: int, signals: Signals) -> None:
+def _check_silence(model: Model, unmatched: int, stream: int, serial: int, signals: Signals) -> None:
     holding, predictions = model.holding, model.prediction_rhythm
     if holding.labels.ticks:
         # A gap in the predictions comes back one label delay later as a gap in the labels.
@@ -146,7 +146,7 @@ def _check_silence(model: Model, stream: int, serial: int, signals: Signals) -> 
     else:
         patience = 1.5 * holding.deadline
     silence = holding.predictions.time - holding.quiet_since
-    if silence > patience:
+    if silence > patience and overdue(holding) >= max(_OVERDUE, 2.0 * unmatched):
         model.unlabelled = True
         signal = emit(signals, UNLABELLED, OPENED, stream, serial, present(holding))
         signal.changed, signal.value, signal.count = holding.quiet_since, silence, holding.unlabelled
@@ -189,6 +189,9 @@ def _watch_flow(
         source.predictions += 1
         if model.defaults and not holding.labels.ticks:
             joining.unmatched = source.unmatched = 0  # its matches do not show yet
+        # Where labels come and do not match, JoinFailing is the better word.
+        if holding.unlabelled >= _OVERDUE and not (model.unlabelled or joining.active or source.active):
+            _check_silence(model, joining.unmatched + source.unmatched, step.stream, serial, signals)
     elif step.action == SCORE:
         matched = not (step.deferred and step.label_time == step.time + holding.deadline)
         joining.matched += matched

@@ -32,6 +32,7 @@ class Shortfall(Protocol):
     misses: int
     block_began: float
     streak: int
+    streak_began: float
     changed: float
     shown_labels: float
     shown_rate: float
@@ -60,8 +61,8 @@ def dismiss(shortfall: Shortfall) -> int:
 
 
 @inner
-def judge(shortfall: Shortfall, missed: bool, served: bool, time: float) -> int:
-    """Take a verdict, and give the event to signal."""
+def judge(shortfall: Shortfall, missed: bool, served: bool, time: float, grace: float) -> int:
+    """Take a verdict, and give the event to signal. No page comes from a streak shorter than `grace`."""
     shortfall.served = _SERVED_MEMORY if served else max(shortfall.served - 1, 0)
     if shortfall.served and not served:
         return NOTHING
@@ -77,17 +78,19 @@ def judge(shortfall: Shortfall, missed: bool, served: bool, time: float) -> int:
     shortfall.misses += missed
     if shortfall.labels < (_SERVED_BLOCK if served else _ADAPTIVE_BLOCK):
         return NOTHING
-    return _close_block(shortfall, time)
+    return _close_block(shortfall, time, grace)
 
 
 @inner
-def _close_block(shortfall: Shortfall, time: float) -> int:
+def _close_block(shortfall: Shortfall, time: float, grace: float) -> int:
     labels, rate = shortfall.labels, shortfall.misses / shortfall.labels
     shortfall.labels = shortfall.misses = 0
     if not shortfall.active and max(shortfall.evidence[0], shortfall.evidence[1]) < _EVIDENCE / 4.0:
         shortfall.shown_labels, shortfall.changed = 0.0, shortfall.block_began
     shortfall.shown_labels = min(shortfall.shown_labels + labels, _SHOWN)
     shortfall.shown_rate += (rate - shortfall.shown_rate) * labels / shortfall.shown_labels
+    if not shortfall.streak:
+        shortfall.streak_began = shortfall.block_began
     shortfall.streak = shortfall.streak + 1 if rate > shortfall.tolerated else 0
     if shortfall.active:
         return UPDATED
@@ -95,5 +98,6 @@ def _close_block(shortfall: Shortfall, time: float) -> int:
         shortfall.streak >= shortfall.streak_needed
         and max(shortfall.evidence[0], shortfall.evidence[1]) >= _EVIDENCE
         and time - shortfall.changed >= shortfall.page_after
+        and time - shortfall.streak_began >= grace
     )
     return OPENED if shortfall.active else NOTHING

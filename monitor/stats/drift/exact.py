@@ -20,6 +20,9 @@ from monitor.stats.drift.ranks import RANKS, Ranks, forget, rank
 LABEL_DRAW, PREDICTION_DRAW, LATENESS_DRAW = TIE_DRAW, TIE_DRAW + 1, TIE_DRAW + 2
 
 LATENESS_SHARE = 0.02  # of the false-alarm rate; the scores have the rest
+# The top share of ranks that a bet is on, and the part of its wealth that it wagers. The later bets suit
+# streams in which many labels never come.
+_LATE_BETS = np.array([(0.01, 0.04), (0.03, 0.08), (0.12, 0.08), (0.4, 0.1)])
 _SPREAD = 256.0  # banked time is staked over about this many labels
 _LEAST_BANK = 1e-9 * _SPREAD  # so that a stream whose times all tie is still tested
 _LONGEST_GAP = 1e-3  # in budgets: time past this is never staked, or a gap alone could raise an alarm
@@ -45,7 +48,7 @@ class Lateness(Protocol):
     bank: Annotated[Bank, record_dtype(Bank)]
     seen: float
     late: float
-    wealth: Annotated[Floats, (np.float64, 2)]
+    wealth: Annotated[Floats, (np.float64, len(_LATE_BETS))]
 
 
 EXACT, LATENESS = record_dtype(Exact), record_dtype(Lateness)
@@ -85,15 +88,17 @@ def bet_on_prediction(test: Exact, value: float, time: float, draw: float, budge
 @inner
 def bet_on_lateness(test: Lateness, late: bool, time: float, seed: int, key: int, budget: float) -> bool:
     """Bet that labels miss the hold-back more often than they did."""
-    stake = _stake(test.bank, time, budget) * LATENESS_SHARE / 2
+    stake = _stake(test.bank, time, budget) * LATENESS_SHARE / len(_LATE_BETS)
     draw = uniform(LATENESS_DRAW, seed, key, time)
     test.seen += 1.0
     test.late += late
     above = (draw * test.late if late else test.late + draw * (test.seen - test.late)) / test.seen
-    # One bet suits a stream whose labels nearly all come, the other one where many never do.
-    test.wealth[0] = (test.wealth[0] + stake) * (0.92 + (0.08 / 0.02 if above < 0.02 else 0.0))
-    test.wealth[1] = (test.wealth[1] + stake) * (0.9 + (0.1 / 0.4 if above < 0.4 else 0.0))
-    if test.wealth[0] + test.wealth[1] < 1.0:
+    total = 0.0
+    for bet in range(len(_LATE_BETS)):
+        cut, wager = _LATE_BETS[bet, 0], _LATE_BETS[bet, 1]
+        test.wealth[bet] = (test.wealth[bet] + stake) * (1.0 - wager + wager / cut * (above < cut))
+        total += test.wealth[bet]
+    if total < 1.0:
         return False
     restart_lateness(test)
     return True
@@ -101,7 +106,9 @@ def bet_on_lateness(test: Lateness, late: bool, time: float, seed: int, key: int
 
 @inner
 def restart_lateness(test: Lateness) -> None:
-    test.seen = test.late = test.wealth[0] = test.wealth[1] = 0.0
+    test.seen = test.late = 0.0
+    for bet in range(len(_LATE_BETS)):
+        test.wealth[bet] = 0.0
 
 
 @inner

@@ -1,8 +1,8 @@
-"""How long a model's labels are held so that the tests can take them in prediction order.
+"""When a model's held labels are released, so that the tests can take them in prediction order.
 
 Everything up to the watermark, a prediction time, is released. It trails the *labels'* clock by the
-hold-back, so it stands still in a label outage. After a pause in the labels it also waits for those that
-the pause owes, which may come with any times and in any order.
+hold-back, so it stands still in a label outage. A nightly batch or a backfill may then come with any times
+and in any order, so after a pause the watermark also waits for the labels that the pause owes.
 """
 
 import math
@@ -10,44 +10,50 @@ from typing import Annotated, Protocol
 
 import numpy as np
 
-from monitor.records import Floats, record_dtype
+from monitor.records import record_dtype
 from monitor.stats.compiled import inner
 from monitor.stats.drift.clock import CLOCK, Clock, tick
+from monitor.stats.drift.delays import DELAYS, Delays, count_delay, reviewed
 
-_BINS, _PER_OCTAVE, _SHORTEST = 160, 4, 2.0**-10  # delays from a millisecond to decades
-_FIRST_SAMPLE, _SAMPLE = 64, 512  # labels behind the first hold-back, and behind each review
-_TOO_LATE = 0.03  # the share of late labels at which the hold-back grows
 _PAUSE = 24.0  # labels that must be overdue to make a pause
+_JUMP = 1 / 16  # the part of a pause that the label clock must skip for labels to be missing
+_BACKLOG = 64  # records for which one more label of a backlog is awaited
+_SPOILT = 0.25  # the part of a pause's labels that may be lost, or dated late, without harm
+_SHARE_MEMORY = 1000.0  # labels
 _STRAYS = 256  # labels from behind the watermark are released at least this often
 
 
-class Delays(Protocol):
-    """The delays of the labels since the last review."""
-
-    count: int
-    late: int
-    since: float
-    least: float
-    most: float
-    bins: Annotated[Floats, (np.float32, _BINS)]
+class Pause(Protocol):
+    start: float  # the prediction times that it may have touched
+    end: float
+    length: float
+    wait_until: float
+    due: float  # labels that it should deliver; 0 once it is over
+    paid: float
+    late: float  # those among them whose delay is past the hold-back
+    backlog: int
+    jumped: bool
 
 
 class Holding(Protocol):
-    fixed: bool  # the hold-back is a setting
     hold_back: float  # infinite until known
-    proposed: float  # a hold-back that one review asked for and the next must confirm, or NaN
     watermark: float
     deadline: float
-    predictions: Annotated[Clock, CLOCK]
-    labels: Annotated[Clock, CLOCK]
     began: float
     unlabelled: int  # predictions since the last label
     quiet_since: float  # the prediction clock at the first of those
-    owed: float  # labels that a pause has yet to deliver
-    pause_end: float
-    wait_until: float
+    recent_predictions: float  # up to the last label
+    recent_labels: float
     strays: int
-    delays: Annotated[Delays, record_dtype(Delays)]
+    # Around an outage only quick labels are on time, then only slow ones. The exact test skips that span.
+    spoilt_from: float
+    spoilt_until: float
+    predictions: Annotated[Clock, CLOCK]
+    labels: Annotated[Clock, CLOCK]
+    pause: Annotated[Pause, record_dtype(Pause)]
+    delays: Annotated[Delays, DELAYS]
+    lost: bool  # the spoilt span's labels never came, so what there is of it is biased for every purpose
+    fixed: bool  # the hold-back is a setting
 
 
 HOLDING = record_dtype(Holding)
@@ -60,14 +66,9 @@ def place(holding: Holding, time: float) -> float:
 
 
 @inner
-def _label_share(holding: Holding) -> float:
-    return min(1.0, (holding.labels.ticks + 1) / max(holding.predictions.ticks - holding.unlabelled, 1))
-
-
-@inner
-def is_overdue(holding: Holding, labels: float) -> bool:
-    """Whether the predictions since the last label would usually have brought this many."""
-    return holding.unlabelled >= labels and holding.unlabelled * _label_share(holding) >= labels
+def overdue(holding: Holding) -> float:
+    """The labels that the predictions since the last one would usually have brought."""
+    return holding.unlabelled * min(1.0, (holding.recent_labels + 1.0) / (holding.recent_predictions + 1.0))
 
 
 @inner
@@ -87,104 +88,111 @@ def note_prediction(holding: Holding, time: float) -> None:
     if holding.unlabelled <= 1:
         holding.quiet_since = now
     holding.unlabelled += 1
-    # The join gives up on a prediction after two deadlines at most, so nothing is held longer.
+    if holding.pause.backlog:
+        holding.pause.backlog -= 1
+        if not _waits(holding):
+            _release(holding, _due(holding))
     if advance:
+        # The join gives up on a prediction after two deadlines at most, so nothing is held longer.
         holding.watermark = max(holding.watermark, now - 2.0 * holding.deadline)
 
 
 @inner
 def note_label(holding: Holding, time: float, label_time: float) -> None:
-    """Take the label of the prediction made at `time`, and move the watermark."""
-    paused = _pay(holding, time)
-    tick(holding.labels, label_time)
-    # With no label outstanding there is nothing to wait for.
-    complete = holding.labels.ticks == holding.predictions.ticks
-    if complete:
-        holding.owed = 0.0
-    if not holding.fixed:
-        _count(holding.delays, max(label_time - time, 0.0), holding.hold_back)
-        if holding.owed <= 0.0:
-            _review(holding, complete and paused)
-    if time <= holding.watermark:
-        holding.strays += 1
-    target = -np.inf
-    if complete and paused and holding.hold_back < np.inf:
-        target = place(holding, max(holding.predictions.time, min(time, holding.predictions.last)))
-    elif holding.owed <= 0.0 and holding.labels.ticks >= 3:
-        # Labels dated after every prediction say nothing of predictions still to be read.
-        due = min(holding.labels.time - holding.hold_back, holding.predictions.time)
-        target = np.nextafter(due, -np.inf)
-    if holding.strays >= _STRAYS:
-        target = place(holding, target)
-    if target > holding.watermark:
-        holding.watermark, holding.strays = target, 0
-
-
-@inner
-def _pay(holding: Holding, time: float) -> bool:
-    """Open a pause if many labels are overdue, and say whether this label is one that a pause owes."""
-    now = holding.predictions.time
-    if now > holding.wait_until:
-        holding.owed = 0.0
-    if is_overdue(holding, _PAUSE):
-        overdue = holding.unlabelled * _label_share(holding)
-        if holding.owed <= 0.0:
-            holding.wait_until = now + max(now - holding.quiet_since, 1.0)
-        # Erring low: to wait for labels that never come would leave the tests idle.
-        holding.owed = max(holding.owed, 0.0) + 0.99 * overdue - 2.0 * math.sqrt(overdue)
-        holding.pause_end = max(now, holding.predictions.last)
+    """Take the label of the prediction made at `time`."""
+    pause, delay = holding.pause, max(label_time - time, 0.0)
+    if holding.unlabelled >= _PAUSE:
+        _open_pause(holding)
+    holding.recent_predictions += holding.unlabelled
+    holding.recent_labels += 1.0
     holding.unlabelled = 0
-    if time > holding.pause_end:
+    pause.jumped |= tick(holding.labels, label_time) > _JUMP * pause.length
+    pause.backlog = max(pause.backlog - 1, 0)
+    owed = time <= pause.end
+    if owed:
+        pause.paid += 1.0
+        pause.late += delay > holding.hold_back
+        if time < holding.labels.time - holding.hold_back and pause.due:
+            pause.backlog = _BACKLOG
+    # When a batch leaves no label outstanding there is nothing to wait for.
+    complete = owed and holding.labels.ticks == holding.predictions.ticks
+    if complete:
+        pause.backlog, pause.paid = 0, max(pause.paid, pause.due)
+    if not holding.fixed:
+        count_delay(holding.delays, delay, holding.hold_back)
+    holding.strays += time <= holding.watermark
+    if not _waits(holding) and _knows_hold_back(holding, complete):
+        latest = max(holding.predictions.time, min(time, holding.predictions.last))
+        _release(holding, place(holding, latest) if complete else _due(holding))
+    if holding.strays >= _STRAYS:
+        _release(holding, place(holding, holding.watermark))
+
+
+@inner
+def _knows_hold_back(holding: Holding, complete: bool) -> bool:
+    before, now = holding.hold_back, holding.labels.time
+    if not holding.fixed:
+        holding.hold_back = reviewed(holding.delays, before, now, np.inf if complete else now - holding.began)
+    if before == np.inf and holding.hold_back < np.inf and not complete:
+        holding.pause.backlog = _BACKLOG  # only now can it show that the first labels are out of order
+        holding.pause.due = 1.0 if holding.pause.end > -np.inf else 0.0
+        holding.pause.paid, holding.pause.late = holding.pause.due, 0.0
         return False
-    holding.owed -= 1.0
-    return True
+    return holding.hold_back < np.inf
 
 
 @inner
-def _count(delays: Delays, delay: float, hold_back: float) -> None:
-    delays.least = min(delays.least, delay) if delays.count else delay
-    delays.most = max(delays.most, delay) if delays.count else delay
-    delays.count += 1
-    delays.late += delay > hold_back
-    delays.bins[min(int(math.log2(max(delay / _SHORTEST, 1.0)) * _PER_OCTAVE), _BINS - 1)] += 1.0
+def _due(holding: Holding) -> float:
+    if holding.labels.ticks < 3:
+        return -np.inf
+    # Labels dated after every prediction say nothing of predictions still to be read.
+    due = min(holding.labels.time - holding.hold_back, holding.predictions.time)
+    return due - abs(due) * 2.0**-51 - 1e-300  # a label may still come at exactly the hold-back
 
 
 @inner
-def _quantile(delays: Delays, share: float, side: int) -> float:
-    """The lower (`side` 0) or upper (1) bound of the bin that holds a quantile."""
-    index, passed = 0, float(delays.bins[0])
-    while passed < share * delays.count and index < _BINS - 1:
-        index += 1
-        passed += delays.bins[index]
-    return float(min(max(_SHORTEST * 2.0 ** ((index + side) / _PER_OCTAVE), delays.least), delays.most))
+def _release(holding: Holding, until: float) -> None:
+    if until > holding.watermark:
+        holding.watermark, holding.strays = until, 0
 
 
 @inner
-def _review(holding: Holding, complete: bool) -> None:
-    """Set the first hold-back, or change one that two samples in a row find much too short or too long."""
-    delays, now, current = holding.delays, holding.labels.time, holding.hold_back
-    if current == np.inf:
-        if delays.count < _FIRST_SAMPLE or (delays.count % 16 and not complete):
-            return
-    elif delays.count < _SAMPLE or now - delays.since < current:
+def _open_pause(holding: Holding) -> None:
+    pause, now, labels = holding.pause, holding.predictions.time, overdue(holding)
+    # The share of predictions that get a label can change for good.
+    kept = min(max(_SHARE_MEMORY, 4.0 * labels) / (holding.recent_labels + 1.0), 1.0)
+    holding.recent_labels *= kept
+    holding.recent_predictions *= kept
+    if labels < _PAUSE:
         return
-    high = _quantile(delays, 0.99, 1)
-    spread = high - _quantile(delays, 0.1, 0)
-    wanted = min(high + 0.25 * spread, delays.most + 0.05 * spread)
-    if current == np.inf:
-        # The first labels are the quick ones: wait until slower ones have had time to show.
-        if not complete and now - holding.began < high + spread:
-            return
-        holding.hold_back = wanted
-    elif delays.late > _TOO_LATE * delays.count and wanted > current:
-        if holding.proposed > current:
-            holding.hold_back = min(wanted, holding.proposed)
-    elif wanted < current / 3.0:
-        if holding.proposed < current:
-            holding.hold_back = max(wanted, holding.proposed)
-    else:
-        wanted = np.nan
-    holding.proposed = wanted if holding.hold_back == current else np.nan
-    delays.count, delays.late, delays.since = 0, 0, now
-    for index in range(_BINS):
-        delays.bins[index] = 0.0
+    waiting = _waits(holding)
+    pause.end = max(now, holding.predictions.last)
+    if holding.hold_back == np.inf:
+        return
+    if not waiting:
+        pause.start, pause.length = holding.quiet_since - holding.hold_back, now - holding.quiet_since
+        pause.wait_until = now + max(pause.length, holding.hold_back, 1.0)
+        pause.due = pause.paid = pause.late = 0.0
+        pause.jumped = False
+    # Erring low: to wait for labels that never come would leave the tests idle.
+    pause.due += 0.95 * labels - 2.0 * math.sqrt(labels)
+
+
+@inner
+def _waits(holding: Holding) -> bool:
+    """Whether a pause still holds the watermark. When it stops doing so, note what it has spoilt."""
+    pause = holding.pause
+    if pause.backlog:
+        return True
+    if not pause.due:
+        return False
+    if pause.paid < pause.due:
+        if not pause.jumped:
+            return False  # its labels are coming in order, and the watermark can follow them
+        if holding.predictions.time <= pause.wait_until:
+            return True
+    lost = pause.paid < (1.0 - _SPOILT) * pause.due
+    if lost or pause.late > _SPOILT * pause.paid:
+        holding.spoilt_from, holding.spoilt_until, holding.lost = pause.start, pause.end, lost
+    pause.due = 0.0
+    return False

@@ -34,6 +34,7 @@ _FAMILIAR = 0.25  # how near a level must be to one that was normal before
 
 class Incident(Protocol):
     swings: Annotated[Swings, SWINGS]
+    series: int  # which bars apply
     settle_after: float
     count: int  # values in the block being filled
     began: float
@@ -75,25 +76,25 @@ def count_value(incident: Incident, time: float, version: int) -> bool:
 
 
 @inner
-def advance(incident: Incident, series: int, time: float, armed: bool) -> int:
+def advance(incident: Incident, time: float, armed: bool) -> int:
     """Close a block, and give the event to signal. Nothing opens or escalates unless `armed`."""
     swings = incident.swings
     close_block(swings)
-    _keep_time(incident, series)
+    _keep_time(incident)
     incident.count = 0
     incident.age += 1
-    feature, window = _strongest(incident, series)
+    feature, window = _strongest(incident)
     if feature >= 0 and armed:
-        return _begin(incident, series, feature, window, time)
+        return _begin(incident, feature, window, time)
     if incident.muted and incident.age >= RING:
         incident.muted, incident.settled = False, True
     if not incident.active:
         return NOTHING
-    if incident.age >= _SHORTEST and present_move(incident) / incident.move < _RETURNED:
+    if incident.age >= _SHORTEST and _present_move(incident) / incident.move < _RETURNED:
         swings.filled, swings.weight = RECENT, incident.before_weight
         for each in range(FEATURES):
             swings.level[each] = incident.before[each]
-    elif _has_settled(incident, series, time):
+    elif _has_settled(incident, time):
         incident.settled = True
     else:
         return UPDATED if incident.age % RECENT == 0 else NOTHING
@@ -102,9 +103,10 @@ def advance(incident: Incident, series: int, time: float, armed: bool) -> int:
 
 
 @inner
-def present_move(incident: Incident) -> float:
+def _present_move(incident: Incident) -> float:
     swings, feature = incident.swings, incident.feature
-    return float(mean(swings, feature, 0, min(swings.filled, RECENT)) - incident.before[feature])
+    blocks = RING if feature == TAIL else RECENT  # outliers are too few to judge in less
+    return float(mean(swings, feature, 0, min(swings.filled, blocks)) - incident.before[feature])
 
 
 @inner
@@ -117,7 +119,7 @@ def describe(incident: Incident, signal: Signal) -> None:
 
 
 @inner
-def _keep_time(incident: Incident, series: int) -> None:
+def _keep_time(incident: Incident) -> None:
     swings = incident.swings
     for block in range(RING - 1, 0, -1):
         incident.starts[block] = incident.starts[block - 1]
@@ -125,12 +127,12 @@ def _keep_time(incident: Incident, series: int) -> None:
     if swings.blocks == 1:
         incident.began = incident.block_began
     for feature in range(FEATURES):
-        if abs(swings.moves[feature, RAMP]) < least(series, feature, RAMP) / 8.0:
+        if abs(swings.moves[feature, RAMP]) < least(incident.series, feature, RAMP) / 8.0:
             incident.level_until[feature] = incident.starts[swings.filled - 1]
 
 
 @inner
-def _strongest(incident: Incident, series: int) -> tuple[int, int]:
+def _strongest(incident: Incident) -> tuple[int, int]:
     """The feature and window furthest past their bar, or -1. While open, only a move for the worse counts."""
     best, found, found_window = 1.0, -1, -1
     for feature in range(FEATURES):
@@ -139,7 +141,7 @@ def _strongest(incident: Incident, series: int) -> tuple[int, int]:
             break
         for window in range(WINDOWS):
             move = incident.swings.moves[feature, window]
-            if abs(move) <= least(series, feature, window):
+            if abs(move) <= least(incident.series, feature, window):
                 continue
             if incident.active or incident.muted:
                 onward = feature == incident.feature and move * incident.move > 0.0
@@ -147,16 +149,18 @@ def _strongest(incident: Incident, series: int) -> tuple[int, int]:
                 returning = incident.feature == SIZE and not onward
                 if window == RAMP or not (incident.muted or onward or (larger and not returning)):
                     continue
-            excess = abs(move) / bar(incident.swings, series, feature, window)
+            excess = abs(move) / bar(incident.swings, incident.series, feature, window)
             if excess > best:
                 best, found, found_window = excess, feature, window
     return found, found_window
 
 
 @inner
-def _begin(incident: Incident, series: int, feature: int, window: int, time: float) -> int:
+def _begin(incident: Incident, feature: int, window: int, time: float) -> int:
     swings = incident.swings
     span = RING if window == RAMP else _blocks_since_change(swings, feature, window)
+    if feature >= TAIL and mean(swings, SIZE, 0, span) - swings.bases[SIZE, window] > 2.0 * _FAMILIAR:
+        feature = SIZE  # outliers were only the first sign of it
     event = ESCALATED if incident.active else OPENED
     if event == OPENED:
         incident.feature, incident.gradual = feature, window == RAMP
@@ -165,7 +169,7 @@ def _begin(incident: Incident, series: int, feature: int, window: int, time: flo
         for each in range(FEATURES):
             incident.before[each] = swings.bases[each, window]
         incident.move = mean(swings, feature, 0, span) - incident.before[feature]
-        incident.muted = _is_familiar(incident, series, time)
+        incident.muted = _is_familiar(incident, time)
         incident.active = not incident.muted
     elif feature == SIZE:
         incident.feature, incident.move = feature, mean(swings, feature, 0, span) - incident.before[feature]
@@ -188,13 +192,17 @@ def _blocks_since_change(swings: Swings, feature: int, window: int) -> int:
 
 
 @inner
-def _is_familiar(incident: Incident, series: int, time: float) -> bool:
+def _is_familiar(incident: Incident, time: float) -> bool:
     """Whether the move is a rhythm or a repair. A sudden rise in errors never is."""
     swings, feature = incident.swings, incident.feature
-    if series == PREDICTIONS and incident.gradual and time - incident.began < YOUNG:
+    if incident.series == PREDICTIONS and incident.gradual and time - incident.began < YOUNG:
         return True
     grew = mean(swings, SIZE, 0, 2) - incident.before[SIZE] > least(LABELS, SIZE, RAMP)
-    if series == WIDTHS or feature >= TAIL or (series != PREDICTIONS and grew and not incident.gradual):
+    if (
+        incident.series == WIDTHS
+        or feature >= TAIL
+        or (incident.series != PREDICTIONS and grew and not incident.gradual)
+    ):
         return False
     end = int(incident.move > 0.0)
     reach = (incident.familiar[feature, end] - incident.before[feature]) * (2 * end - 1)
@@ -203,7 +211,7 @@ def _is_familiar(incident: Incident, series: int, time: float) -> bool:
 
 
 @inner
-def _has_settled(incident: Incident, series: int, time: float) -> bool:
-    blocks = RING * (2 if series == WIDTHS else 1)
+def _has_settled(incident: Incident, time: float) -> bool:
+    blocks = RING * (2 if incident.series == WIDTHS else 1)
     waited = time - incident.since >= incident.settle_after
     return incident.age >= blocks - 2 and (waited or (incident.age >= _LONGEST and not incident.paging))

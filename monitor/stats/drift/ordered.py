@@ -3,7 +3,6 @@
 from monitor.records import Ints, Records
 from monitor.stats.compiled import compiled, inner
 from monitor.stats.draws import uniform
-from monitor.stats.drift.bars import LABELS, SEGMENT_LABELS
 from monitor.stats.drift.coverage import Shortfall, dismiss, judge
 from monitor.stats.drift.exact import LABEL_DRAW, bet_on_label, bet_on_lateness, restart, restart_lateness
 from monitor.stats.drift.incident import DAY, describe
@@ -13,8 +12,10 @@ from monitor.stats.drift.state import SEED_BITS, Held, Model, Release, Stream, T
 from monitor.stats.drift.swings import FEATURES, RING
 from monitor.stats.steps import MISSED, NO_STREAM, NOT_JUDGED
 
-# Labels that missed their turn come in arrival order, which is biased, so only so many of them count.
-_STRAY_SHARE, _STRAY_RUN = 0.03, 5.0
+# Labels that missed their turn come in arrival order, which is biased, so only so many of them count:
+# more after a lateness alarm, when they are the evidence.
+_STRAY_SHARE, _SUSPECT_SHARE, _STRAY_RUN = 0.02, 0.25, 5.0
+_GRACE = 6.0  # hold-backs
 _LEAN_MEMORY, _POISE_MEMORY = 32.0, 2000.0
 _MOVED = 0.3  # the least lean of a segment that is named
 
@@ -33,18 +34,25 @@ def examine(
         if whole.hold_back != release.hold_back:
             restart_lateness(model.lateness)
             _follow_hold_back(whole, release)
+        spoilt = _is_spoilt(row, release)
         if row.key & 1:
             model.released += 1
-            if _counts(model, row, release):
+            if not (spoilt and release.lost) and _counts(model, whole, row, release):
                 _examine_label(tables, row, release, signals)
-        else:
+        elif not spoilt:
             label = rows[min(index + 1, len(rows) - 1)]
             came = label.key == row.key + 1 and label.time == row.time and label.owner == row.owner
             late = not came or label.delay > release.hold_back
             if bet_on_lateness(model.lateness, late, row.time, whole.seed, row.key, whole.budget):
                 # An outage does this too. Slower outcomes differ in that their scores move when they come.
                 model.unconfirmed = True
+                arm(whole.shift)
                 whole.shift.armed_until = row.time + max(DAY, 10.0 * release.hold_back)
+
+
+@inner
+def _is_spoilt(row: Held, release: Release) -> bool:
+    return release.spoilt_from <= row.time <= release.spoilt_until
 
 
 @inner
@@ -55,9 +63,10 @@ def _follow_hold_back(stream: Stream, release: Release) -> None:
 
 
 @inner
-def _counts(model: Model, row: Held, release: Release) -> bool:
+def _counts(model: Model, whole: Stream, row: Held, release: Release) -> bool:
     if not row.stray or row.delay <= release.hold_back:
-        model.stray_credit = min(model.stray_credit + _STRAY_SHARE, _STRAY_RUN)
+        share = _SUSPECT_SHARE if row.time < whole.shift.armed_until else _STRAY_SHARE
+        model.stray_credit = min(model.stray_credit + share, _STRAY_RUN)
     elif model.stray_credit >= 1.0:
         model.stray_credit -= 1.0
     else:
@@ -68,17 +77,17 @@ def _counts(model: Model, row: Held, release: Release) -> bool:
 @inner
 def _examine_label(tables: Tables, row: Held, release: Release, signals: Signals) -> None:
     whole, model = tables.streams[row.owner], tables.models[row.owner]
-    _test(whole, row, release)
+    model.unconfirmed &= not _test(whole, row, release)
     busy = is_busy(whole.shift)
-    event = observe(whole.shift, LABELS, row.score, row.residual, row.time, row.version)
+    event = observe(whole.shift, row.score, row.residual, row.time, row.version)
     whole.era += busy and not is_busy(whole.shift)
-    if event == OPENED and model.unconfirmed and not whole.shift.armed_blocks:
+    if event == OPENED and model.unconfirmed:
         model.unconfirmed = False
         whole.exact.alarms += 1
     if event:
         _name_moved(tables, _report_shift(whole, event, row.owner, release, signals))
     if row.verdict != NOT_JUDGED:
-        event = judge(whole.shortfall, row.verdict == MISSED, row.served, row.time)
+        event = _judge(whole, row.verdict, row, release)
         if event:
             _report_shortfall(whole.shortfall, event, row.owner, release, signals)
     if row.segment != NO_STREAM and tables.streams[row.segment].seed & SEED_BITS == row.segment_seed:
@@ -86,11 +95,23 @@ def _examine_label(tables: Tables, row: Held, release: Release, signals: Signals
 
 
 @inner
-def _test(stream: Stream, row: Held, release: Release) -> None:
-    if row.delay <= release.hold_back:
-        draw = uniform(LABEL_DRAW, stream.seed, row.key, row.time)
-        if bet_on_label(stream.exact, row.score, row.residual, row.time, draw, stream.budget):
-            arm(stream.shift)
+def _test(stream: Stream, row: Held, release: Release) -> bool:
+    if row.delay > release.hold_back or _is_spoilt(row, release):
+        return False
+    draw = uniform(LABEL_DRAW, stream.seed, row.key, row.time)
+    alarmed = bet_on_label(stream.exact, row.score, row.residual, row.time, draw, stream.budget)
+    if alarmed:
+        arm(stream.shift)
+    return alarmed
+
+
+@inner
+def _judge(stream: Stream, verdict: int, row: Held, release: Release) -> int:
+    # Calibration learns in arrival order, so a rush of traffic or a pause in the labels misleads it for a
+    # while even when nothing is wrong with the model.
+    healthy = not (row.served or stream.shift.armed_blocks)
+    grace = _GRACE * release.hold_back + 2.0 * release.pause if healthy else 0.0
+    return judge(stream.shortfall, verdict == MISSED, row.served, row.time, grace)
 
 
 @inner
@@ -105,14 +126,14 @@ def _examine_segment(whole: Stream, segment: Stream, row: Held, release: Release
         segment.era = whole.era
         start_afresh(segment.shift)
     else:
-        event = observe(segment.shift, SEGMENT_LABELS, row.score, row.residual, row.time, row.version)
+        event = observe(segment.shift, row.score, row.residual, row.time, row.version)
     if event:
         _report_shift(segment, event, row.segment, release, signals)
     event = 0
     if whole.shortfall.active:
         event = dismiss(segment.shortfall)
     elif row.segment_verdict != NOT_JUDGED:
-        event = judge(segment.shortfall, row.segment_verdict == MISSED, row.served, row.time)
+        event = _judge(segment, row.segment_verdict, row, release)
     if event:
         _report_shortfall(segment.shortfall, event, row.segment, release, signals)
 

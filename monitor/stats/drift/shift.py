@@ -53,6 +53,11 @@ def arm(shift: Shift) -> None:
 
 
 @inner
+def is_armed(shift: Shift, time: float) -> bool:
+    return shift.armed_blocks > 0 or time < shift.armed_until
+
+
+@inner
 def is_busy(shift: Shift) -> bool:
     return shift.incident.active or shift.incident.muted
 
@@ -73,7 +78,7 @@ def miss_rate(shift: Shift, blocks: int) -> float:
 
 
 @inner
-def observe(shift: Shift, series: int, score: float, residual: float, time: float, version: int) -> int:
+def observe(shift: Shift, score: float, residual: float, time: float, version: int) -> int:
     """Take a value and give the event to signal. A prediction comes as both score and residual."""
     score = min(max(score, -_LARGEST), _LARGEST)
     residual = 0.0 if math.isnan(residual) else min(max(residual, -_LARGEST), _LARGEST)
@@ -84,30 +89,30 @@ def observe(shift: Shift, series: int, score: float, residual: float, time: floa
         shift.recent[SIZE, slot], shift.recent[BIAS, slot] = score, residual
     if seen < SAMPLE:
         if seen == SAMPLE - 1:
-            _adopt(shift, series, _SAMPLE_WEIGHT / 2)
+            _adopt(shift, _SAMPLE_WEIGHT / 2)
         return NOTHING
-    _add_features(shift, series, score, residual)
-    return _close_block(shift, series, time) if count_value(incident, time, version) else NOTHING
+    _add_features(shift, score, residual)
+    return _close_block(shift, time) if count_value(incident, time, version) else NOTHING
 
 
 @inner
-def _close_block(shift: Shift, series: int, time: float) -> int:
+def _close_block(shift: Shift, time: float) -> int:
     incident, swings = shift.incident, shift.incident.swings
     shift.armed_blocks = max(shift.armed_blocks - 1, 0)
-    event = advance(incident, series, time, shift.armed_blocks > 0 or time < shift.armed_until)
+    event = advance(incident, time, is_armed(shift, time))
     blocks = (shift.seen - SAMPLE) // BLOCK
     if incident.settled:
         incident.settled = False
         _remember(shift, time)
-        _adopt(shift, series, _SAMPLE_WEIGHT)
+        _adopt(shift, _SAMPLE_WEIGHT)
     elif incident.active:
-        if series != PREDICTIONS and not incident.paging and _keeps_missing(shift, time):
+        if shift.incident.series != PREDICTIONS and not incident.paging and _keeps_missing(shift, time):
             incident.paging = True
             return PAGED
     elif blocks % RING == 0 and not incident.muted:
         # The first sample is of a few consecutive values, and a far one no longer tells levels apart.
         if blocks == RING or max(abs(swings.level[SIZE]), abs(swings.level[BIAS])) > _SATURATED:
-            _adopt(shift, series, _SAMPLE_WEIGHT)
+            _adopt(shift, _SAMPLE_WEIGHT)
         else:
             # Each sample counts one ring later, when it is known not to hold the start of a break.
             shift.threshold_weight = min(shift.threshold_weight + 1.0, _THRESHOLD_MEMORY)
@@ -147,11 +152,11 @@ def _doubled_rank(shift: Shift, feature: int, value: float) -> int:
 
 
 @inner
-def _add_features(shift: Shift, series: int, score: float, residual: float) -> None:
+def _add_features(shift: Shift, score: float, residual: float) -> None:
     features, sums = shift.features, shift.incident.swings.sums
     place = _doubled_rank(shift, BIAS, residual)
     features[BIAS] = _NORMAL_SCORES[place]
-    if series == PREDICTIONS:
+    if shift.incident.series == PREDICTIONS:
         features[SIZE] = _NORMAL_SCORES[2 * abs(place - SAMPLE)]
     else:
         features[SIZE] = _NORMAL_SCORES[_doubled_rank(shift, SIZE, score)]
@@ -187,7 +192,7 @@ def _remember(shift: Shift, time: float) -> None:
 
 
 @inner
-def _adopt(shift: Shift, series: int, weight: float) -> None:
+def _adopt(shift: Shift, weight: float) -> None:
     """Make the recent sample the normal."""
     normal, recent, incident, swings = shift.normal, shift.recent, shift.incident, shift.incident.swings
     for feature in range(TAIL):
@@ -208,6 +213,6 @@ def _adopt(shift: Shift, series: int, weight: float) -> None:
     for feature in range(FEATURES):
         swings.sums[feature] = 0.0
     for slot in range(SAMPLE):
-        _add_features(shift, series, np.float64(recent[SIZE, slot]), np.float64(recent[BIAS, slot]))
+        _add_features(shift, np.float64(recent[SIZE, slot]), np.float64(recent[BIAS, slot]))
     for feature in range(FEATURES):
         swings.level[feature], swings.sums[feature] = swings.sums[feature] / SAMPLE, 0.0

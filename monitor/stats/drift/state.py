@@ -98,10 +98,14 @@ class Release(Protocol):
 
     watermark: float
     hold_back: float
+    spoilt_from: float
+    spoilt_until: float
+    pause: float  # the length of the latest one
     now: float
     serial: int
     owner: Int32
     following: Int32  # the same model's next release
+    lost: bool
 
 
 STREAM, MODEL, COMMON, HELD, RELEASE = map(record_dtype, (Stream, Model, Common, Held, Release))
