@@ -59,14 +59,19 @@ def page_data(view: DaemonView, histories: Sequence[History], *, raw: bool, mode
     )
 
 
-def report_html(snapshot: Snapshot, history: History, episodes: Sequence[Episode], title: str) -> str:
-    """One file that needs no network. Where `episodes` lists an episode twice, the later entry stands."""
+def report_html(
+    snapshot: Snapshot, history: History, episodes: Sequence[Episode], title: str, *, timed: bool = True
+) -> str:
+    """One file that needs no network. Where `episodes` lists an episode twice, the later entry stands.
+
+    Unless `timed`, times are row numbers.
+    """
     known = overview.Episodes((*episodes, *snapshot.episodes))
     models = overview.worst_first(snapshot.models, known)
     series = {model.name: history.series(model.name) for model in models}
     start, end = overview.time_span(series.values(), known, snapshot.time)
     data = {
-        "report": {"title": title, "start": start, "end": end, "episodes": known.all},
+        "report": {"title": title, "timed": timed, "start": start, "end": end, "episodes": known.all},
         "raw": True,
         "models": [overview.fleet_row(each, known, series[each.name]) for each in models],
         "details": [overview.model_detail(each, snapshot, known, series[each.name], True) for each in models],

@@ -36,9 +36,11 @@ def show(page, site, view):
     page.wait_for_selector("#content")
 
 
-def show_report(page, folder, snapshot, episodes=(), title="flights.csv"):
+def show_report(page, folder, snapshot, episodes=(), title="flights.csv", step=DAY, timed=True):
     path = folder / "report.html"
-    path.write_text(report_html(snapshot, history_of(snapshot, 71, DAY), episodes, title), "utf-8")
+    path.write_text(
+        report_html(snapshot, history_of(snapshot, 71, step), episodes, title, timed=timed), "utf-8"
+    )
     page.goto(path.as_uri())
 
 
@@ -245,6 +247,13 @@ def test_the_report_says_how_often_it_would_have_paged(page, tmp_path):
     expect(cells).to_contain_text(["ExchangeabilityBroken", "2", "1", "30.0%"])
     expect(page.locator("canvas")).to_have_count(5)
     assert page.requests == [page.url]
+
+
+def test_a_report_of_a_file_with_no_times_counts_rows(page, tmp_path):
+    show_report(page, tmp_path, shard(model("eta", time=7100.0), time=7100.0).snapshot, step=100, timed=False)
+    expect(page.locator("h1")).to_have_text("You would not have been paged in 7,000 rows")
+    expect(page.locator(".lead")).to_contain_text("row 100 to row 7,100")
+    assert "1970" not in page.locator("main").inner_text()
 
 
 def test_a_quiet_report_and_an_empty_one_say_so(page, tmp_path):

@@ -13,6 +13,7 @@ const state = {
   askingToken: false,
   tokenRefused: false,
 };
+timed = state.data?.report.timed ?? true;
 let request = null;
 let timer = null;
 
@@ -108,7 +109,7 @@ function topBar() {
     "nav",
     { id: "bar" },
     h("a.brand", { href: "#" }, "conformal-monitor"),
-    h("span.hint", `${status} · times in ${zone}`),
+    h("span.hint", timed ? `${status} · times in ${zone}` : status),
     h("button", { "data-action": "theme" }, isDark() ? "Light" : "Dark"),
   );
 }

@@ -98,7 +98,7 @@ function chartCards(model) {
 }
 
 function rangeButtons({ series: { time } }) {
-  const useful = (span) => span * 2 < time.at(-1) - time[0] && span > time.at(-1) - time.at(-6);
+  const useful = (span) => timed && span * 2 < time.at(-1) - time[0] && span > time.at(-1) - time.at(-6);
   const spans = [900, 3600, 86400, 604800, 2592000].filter(useful).slice(-3);
   const button = (text, span, pressed) =>
     h("button", { "data-action": "zoom", "data-value": span, "aria-pressed": pressed }, text);
@@ -163,7 +163,10 @@ function options(chart, element) {
       drag: { setScale: false },
       bind: { dblclick: () => () => setZoom(null) },
     },
-    scales: { x: { range: shownRange }, y: { range: (plot, low, high) => valueRange(chart, low, high) } },
+    scales: {
+      x: { time: timed, range: shownRange },
+      y: { range: (plot, low, high) => valueRange(chart, low, high) },
+    },
     axes: [
       { ...axis, size: 26, space: 90, values: timeTicks },
       { ...axis, size: 52, space: 26, values: (plot, ticks) => ticks.map(tick) },

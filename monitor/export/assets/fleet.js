@@ -67,16 +67,14 @@ function fleetCard({ models }, shown, filter) {
     !rows.length && h("p.muted", "No model's name has that in it."),
   );
   if (models.length > 8) {
-    section
-      .querySelector("header")
-      .append(
-        h("input", {
-          id: "filter",
-          type: "search",
-          placeholder: "Filter by name",
-          "aria-label": "Filter models by name",
-        }),
-      );
+    section.querySelector("header").append(
+      h("input", {
+        id: "filter",
+        type: "search",
+        placeholder: "Filter by name",
+        "aria-label": "Filter models by name",
+      }),
+    );
   }
   return section;
 }

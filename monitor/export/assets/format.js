@@ -1,5 +1,7 @@
 // Numbers and times as people read them. Times are in the browser's zone.
 
+let timed = true; // false in the report of a file with no times, where a time is a row number
+
 const NONE = "–";
 const UNITS = [
   ["year", 31557600],
@@ -28,6 +30,7 @@ const plural = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 function duration(seconds) {
+  if (!timed) return plural(Math.round(seconds), "row");
   const [unit, size] = UNITS.find(([, size]) => seconds >= 2 * size) ?? UNITS.at(-1);
   return plural(Math.max(Math.round(seconds / size), 0), unit);
 }
@@ -43,7 +46,10 @@ function shortDuration(seconds) {
   return `${seconds / size}${unit}`;
 }
 
-const dated = (options) => orNone((time) => new Date(time * 1000).toLocaleString("en-GB", options));
+const dated = (options) =>
+  orNone((time) =>
+    timed ? new Date(time * 1000).toLocaleString("en-GB", options) : `row ${count(Math.round(time))}`,
+  );
 const day = dated({ dateStyle: "medium" });
 const moment = dated({ dateStyle: "medium", timeStyle: "short" });
 const instant = dated({ dateStyle: "medium", timeStyle: "medium" });

@@ -296,7 +296,7 @@ function joinCard(model, data) {
         join.labels,
         data.daemon && model.label_received,
       ),
-      sum(join.delay_counts) > 0 && delayBars(join),
+      timed && sum(join.delay_counts) > 0 && delayBars(join),
     ),
   );
 }
