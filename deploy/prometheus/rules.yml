@@ -60,10 +60,10 @@ groups:
       - record: conformal:alert:firing
         expr: |
           conformal:alert:reported
-          or ignoring (severity, kind) (
+          or ignoring (severity, kind, segment) (
             conformal:alert:firing
             and on (job) present_over_time(job:conformal_impaired:present[1m])
-            unless ignoring (severity, kind, instance, pod)
+            unless ignoring (severity, kind, segment, instance, pod)
             (conformal_alert == 0 and on (job, instance) instance:conformal_settled:present)
           )
 
@@ -106,7 +106,7 @@ groups:
           summary: >-
             {{ $labels.model }}{{ with $labels.segment }} [{{ . }}]{{ end }}: intervals or sets have grown
             {{- with $labels.kind }}; they are {{ printf "%.1f" $value }} times their usual size{{ end }}.
-          description: Coverage holds only because intervals or sets are larger than at the baseline.
+          description: Coverage holds only because intervals or sets are larger than usual.
           runbook_url: >-
             {{ with query "conformal:runbooks:info" }}{{ . | first | label "url" }}{{ else }}docs/runbooks{{ end }}/IntervalsWidened.md
 

@@ -1,11 +1,13 @@
 import base64
 import json
+import tomllib
 
 import kubernetes_validate
 import pytest
 import yaml
 
 from monitor.cli import app
+from monitor.config.load import parse_settings
 from monitor.version import VERSION
 from tests.support.deploy import DEPLOY, dashboards, read_yaml, tool
 
@@ -15,7 +17,7 @@ KAFKA = """
 brokers = ["kafka:9092"]
 topics = [{ name = "predictions", kind = "predictions" }, { name = "labels", kind = "labels" }]
 """
-FAILOVER = KAFKA + "[kafka.failover]\n"
+FAILOVER = KAFKA + "[failover]\n"
 EVERYTHING = {
     "image": {"repository": "images.example/monitor", "tag": "7"},
     "imagePullSecrets": [{"name": "pull"}],
@@ -99,6 +101,7 @@ def test_the_pod_runs_a_real_command_on_mounted_paths(render):
     }
     text = only(resources, "ConfigMap")["data"][given["config"].name]
     assert text == EVERYTHING["settings"]
+    assert parse_settings(tomllib.loads(text)).failover is not None
 
 
 def test_each_pod_is_scraped_once(render):
@@ -135,7 +138,7 @@ def test_the_chart_needs_no_operator(render):
     ("values", "complaint"),
     [
         ({"replicas": 2}, "failover"),
-        ({"replicas": 2, "settings": KAFKA + "# [kafka.failover]"}, "failover"),
+        ({"replicas": 2, "settings": KAFKA + "# [failover]"}, "failover"),
         ({"replica": 2}, "replica"),
         ({"settings": {"listen": "x"}}, "settings"),
     ],

@@ -55,7 +55,6 @@ def test_rules_dashboards_and_runbooks_name_only_series_that_exist():
     suffixes = {"histogram": ("_bucket", "_sum", "_count")}
     known = {metric.name + suffix for metric in METRICS for suffix in suffixes.get(metric.kind, ("",))}
     known |= {rule["record"] for rule in rules() if "record" in rule} | {"conformal:runbooks:info"}
-    known |= {"conformal_shard_owned"}
     texts = [
         (DEPLOY / "prometheus" / "rules.yml").read_text("utf-8"),
         *(query.expr for query in dashboard_queries()),

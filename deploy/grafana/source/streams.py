@@ -3,7 +3,7 @@
 from deploy.grafana.source.parts import PRIMARY, Column, listing, steps, style, words
 
 STATES = style(
-    mappings=words(("No alert", "green"), ("Warming", "blue"), ("Warning", "orange"), ("Page", "red")),
+    mappings=words(("No alert", "transparent"), ("Warming", "blue"), ("Warning", "orange"), ("Page", "red")),
     custom_cellOptions={"type": "color-background"},
     custom_width=100,
 )

@@ -9,7 +9,7 @@ imagePullSecrets: []
 # With no [kafka] table the monitor takes its events over HTTP, which needs CONFORMAL_MONITOR_TOKEN below.
 settings: ""
 
-# More than one needs failover in the settings.
+# More than one needs a [failover] table in the settings.
 replicas: 1
 
 secrets:
@@ -21,6 +21,7 @@ secrets:
   filesFrom: ""
 
 # The volume for the state and the compiled code. It outlives the release.
+# docs/operations.md sizes it, and the memory below, from your traffic and streams.
 persistence:
   size: 20Gi
   storageClass: "" # the cluster's default

@@ -78,7 +78,7 @@ tests:
           - exp_labels: { job: conformal-monitor, model: eta, severity: warning }
             exp_annotations:
               summary: "eta: intervals or sets have grown; they are 2.1 times their usual size."
-              description: Coverage holds only because intervals or sets are larger than at the baseline.
+              description: Coverage holds only because intervals or sets are larger than usual.
               runbook_url: docs/runbooks/IntervalsWidened.md
       - { alertname: IntervalsWidened, eval_time: 3m, exp_alerts: [] }
 

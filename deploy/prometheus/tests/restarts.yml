@@ -114,6 +114,23 @@ tests:
       - { expr: *severities, eval_time: 4m, exp_samples: [{ labels: '{severity="warning"}', value: 1 }] }
       - { expr: *severities, eval_time: 5m, exp_samples: [] }
 
+  - name: a segment's alert ends with its series, during another process's outage too
+    interval: 1m
+    input_series:
+      - series: up{job="conformal-monitor",instance="a"}
+        values: 1x6
+      - series: conformal_start_timestamp_seconds{job="conformal-monitor",instance="a"}
+        values: 0x6
+      - series: up{job="conformal-monitor",instance="b"}
+        values: 0x6
+      - series: conformal_alert{job="conformal-monitor",instance="a",alert="ExchangeabilityBroken",model="eta",segment="north"}
+        values: 1x4 stale
+      - series: conformal_alert{job="conformal-monitor",instance="a",alert="ExchangeabilityBroken",model="eta"}
+        values: _x5 0
+    promql_expr_test:
+      - { expr: *severities, eval_time: 4m, exp_samples: [{ labels: '{severity="warning"}', value: 1 }] }
+      - { expr: *severities, eval_time: 5m, exp_samples: [] }
+
   - name: a new kind keeps the alert, and a page replaces it
     interval: 1m
     input_series:

@@ -1,7 +1,7 @@
 {{- $name := include "monitor.name" $ }}
 {{- if gt (int .Values.replicas) 1 }}
-{{- if not (hasKey (dig "kafka" dict (fromToml .Values.settings)) "failover") }}
-{{- fail "replicas above 1 need a [kafka.failover] table in `settings`: without it each replica would count every record" }}
+{{- if not (hasKey (fromToml .Values.settings) "failover") }}
+{{- fail "replicas above 1 need a [failover] table in `settings`: without it each replica would count every record" }}
 {{- end }}
 {{- end }}
 apiVersion: apps/v1
@@ -62,7 +62,7 @@ spec:
           ports:
             - name: http
               containerPort: 9655
-          # The first start compiles for up to a minute on a whole core. This allows ten.
+          # Ten minutes, which is ample even if the first start compiles on part of a core.
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 5
