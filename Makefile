@@ -49,6 +49,12 @@ fuzz: $(VENV)/.dev
 image-check: $(VENV)/.dev
 	$(BIN)/pytest -s tests/deploy/image_check.py
 
+.PHONY: kafka-speed kafka-outage
+kafka-speed: $(VENV)/.bench
+	$(BIN)/python -m tests.benchmarks.kafka_speed --long
+kafka-outage: $(VENV)/.dev
+	$(BIN)/python -m tests.benchmarks.kafka_outage
+
 # Set-up. A stamp file marks each set of packages as installed.
 
 $(BIN)/python:

@@ -65,7 +65,7 @@ def test_counting_goes_on_where_nothing_may_be_written(broker, tmp_path, monkeyp
     )
     with RunningFeed(tmp_path, settings) as run:
         for complaint in ("cannot write thresholds", "cannot commit offsets"):
-            run.until(lambda: complaint in caplog.text, complaint)  # noqa: B023
+            run.until(lambda complaint=complaint: complaint in caplog.text, complaint)
         broker.produce(topic, predictions(range(5, 10)))
         run.until_read(10)
 

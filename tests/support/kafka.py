@@ -33,12 +33,12 @@ _POM = f"""<project xmlns="http://maven.apache.org/POM/4.0.0">
 """
 
 _PROPERTIES = """
-process.roles=broker,controller
-node.id=1
+process.roles={roles}
+node.id={node}
 log.dirs={folder}/data
 controller.quorum.voters=1@127.0.0.1:{controller}
 controller.listener.names=CONTROLLER
-listeners={listeners},CONTROLLER://127.0.0.1:{controller}
+listeners={listeners}{controller_listener}
 advertised.listeners={listeners}
 listener.security.protocol.map=PLAIN:PLAINTEXT,TLS:SSL,SASL:SASL_SSL,CONTROLLER:PLAINTEXT
 inter.broker.listener.name=PLAIN
@@ -90,7 +90,8 @@ class Broker:
     """One KRaft node. It listens in the clear at `address`, for mutual TLS at `tls_address`, and for SASL
     over TLS at `sasl_address`. The one certificate serves as authority, broker and client."""
 
-    def __init__(self, heap="384m", **properties):
+    def __init__(self, heap="384m", joining=None, **properties):
+        """With `joining`, it is the second broker of that one's cluster."""
         self._java = [
             program("java"),
             f"-Xmx{heap}",
@@ -100,11 +101,14 @@ class Broker:
             *("-cp", f"{_jars()}/*"),
         ]
         self._extra = properties
-        self._process = None
+        self._process, self._joining = None, joining
         ports = set()
         while len(ports) < 4:
             ports.add(free_port())
         self._port, tls, sasl, self._controller = ports
+        self._cluster_id = base64.urlsafe_b64encode(b"\0" + os.urandom(15)).decode().rstrip("=")
+        if joining:
+            self._controller, self._cluster_id = joining._controller, joining._cluster_id
         self.address, self.tls_address, self.sasl_address = (
             f"127.0.0.1:{port}" for port in (self._port, tls, sasl)
         )
@@ -213,7 +217,10 @@ class Broker:
         (self.folder / "identity.pem").write_text(self.key.read_text() + self.certificate.read_text())
         properties = _PROPERTIES.format(
             folder=self.folder,
+            roles="broker" if self._joining else "broker,controller",
+            node=2 if self._joining else 1,
             controller=self._controller,
+            controller_listener="" if self._joining else f",CONTROLLER://127.0.0.1:{self._controller}",
             listeners=f"PLAIN://{self.address},TLS://{self.tls_address},SASL://{self.sasl_address}",
             security="org.apache.kafka.common.security",
             user=USER,
@@ -221,10 +228,9 @@ class Broker:
         )
         extra = "".join(f"{name}={value}\n" for name, value in self._extra.items())
         (self.folder / "server.properties").write_text(properties + extra)
-        cluster_id = base64.urlsafe_b64encode(b"\0" + os.urandom(15)).decode().rstrip("=")
         _run(
             *(*self._java, "kafka.tools.StorageTool", "format"),
-            *("--cluster-id", cluster_id, "--config", self.folder / "server.properties"),
+            *("--cluster-id", self._cluster_id, "--config", self.folder / "server.properties"),
             *("--add-scram", f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]"),
         )
 
@@ -234,7 +240,7 @@ class Broker:
             if probe.connect_ex(("127.0.0.1", self._port)):
                 return False
         with self.admin() as admin:
-            return bool(admin.describe_cluster()["brokers"])
+            return any(each["port"] == self._port for each in admin.describe_cluster()["brokers"])
 
 
 def make_certificate(certificate, key):

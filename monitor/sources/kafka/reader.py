@@ -92,16 +92,15 @@ class Reader:
             consumer.seek(track.partition, track.read)
 
     def poll(self, seconds: float) -> None:
-        try:
-            polled = self._consumer.poll(1000 * seconds, self.chunk)
-        except Exception as error:
-            if isinstance(error, errors.KafkaError) and not isinstance(error, errors.CorruptRecordError):
-                raise
-            raise Unreadable(repr(error)) from error  # each codec has its own errors
-        received = time.time()
-        for partition, records in polled.items():
-            self._add(self._tracks[partition], records, received)
-        if sum(map(len, polled.values())) < self.chunk:
+        # The client keeps an error that cuts a poll short for the next one. If that partition were paused
+        # in between, it would drop the error and later spin for ever. So end on a full or an empty poll.
+        wanted = self.chunk
+        while wanted and (polled := self._fetch(seconds, wanted)):
+            received, seconds = time.time(), 0
+            for partition, records in polled.items():
+                self._add(self._tracks[partition], records, received)
+                wanted -= len(records)
+        if wanted:
             self._pass_markers()
 
     def pause(self, track: Track, paused: bool) -> None:
@@ -124,6 +123,14 @@ class Reader:
                 )
                 track.read = offset
             self._consumer.seek(partition, track.read)
+
+    def _fetch(self, seconds: float, most: int) -> dict[TopicPartition, list[Record]]:
+        try:
+            return dict(self._consumer.poll(1000 * seconds, most))
+        except Exception as error:
+            if _from_parsing(error):
+                raise Unreadable(repr(error)) from error
+            raise
 
     def _add(self, track: Track, records: Sequence[Record], received: float) -> None:
         batch, origins = self._selection.decode(track.partition, records, received)
@@ -155,5 +162,10 @@ def _readable(probe: KafkaConsumer, partition: TopicPartition, offset: int) -> b
     try:
         probe.poll(2000, 1)
     except Exception as error:
-        return isinstance(error, errors.KafkaError) and not isinstance(error, errors.CorruptRecordError)
+        return not _from_parsing(error)
     return True
+
+
+def _from_parsing(error: Exception) -> bool:
+    """Each codec has errors of its own, which the client lets through."""
+    return isinstance(error, errors.CorruptRecordError) or not isinstance(error, errors.KafkaError)

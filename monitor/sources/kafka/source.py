@@ -85,6 +85,7 @@ class KafkaSource:
         if self._overtaken(survey):
             self._aim(survey)
             survey = self._gather()
+        stalled = self._give_up_waiting()
         merged = merge.take(self._lanes, BATCH_ROWS, self._horizon)
         self._handed = time.monotonic()
         self._aim(survey)
@@ -92,7 +93,7 @@ class KafkaSource:
             in_vain = track.behind and track.read == read and not track.paused
             track.starved = track.starved + self._handed - started if in_vain else 0.0
             track.settle()
-        return Round(merged, survey, self._give_up_waiting())
+        return Round(merged, survey, stalled)
 
     def _gather(self) -> Survey:
         """Read until a batch is due. The survey after it shows that the topics are still the same ones."""

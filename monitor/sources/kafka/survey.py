@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, OffsetSpec, TopicPartition, errors
 
-_ATTEMPTS = 5
+_ATTEMPTS = 3
 
 
 class Layout(NamedTuple):
