@@ -1,4 +1,4 @@
-"""Made-up traffic on a real broker: keyed JSON with UUIDs, whose labels come a fixed number of events late."""
+"""Made-up traffic on a real broker: keyed JSON with UUIDs, with labels a fixed number of events late."""
 
 import time
 from contextlib import contextmanager
