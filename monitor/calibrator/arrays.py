@@ -66,12 +66,12 @@ class Job:
         self._core = core
         self._tickets = None if isinstance(given, Predictions) else given
         given = given if isinstance(given, Predictions) else Predictions()
-        numbers = [checked(name, values) for name, values in zip(given._fields[:-1], given, strict=False)]
-        self._probabilities = checked("probabilities", given.probabilities, 2)
-        self.time, self.label_time = checked("time", time), checked("label_time", label_time)
         named = dict(zip(given._fields, given, strict=True))
         named |= {"label": label, "time": time, "label_time": label_time, "issued": self._tickets}
         self.count = _common_length(named)
+        numbers = [checked(name, values) for name, values in zip(given._fields[:-1], given, strict=False)]
+        self._probabilities = checked("probabilities", given.probabilities, 2)
+        self.time, self.label_time = checked("time", time), checked("label_time", label_time)
         if self._tickets is None:
             self._form = core.form(
                 [values is not None for values in given[:-1]], self._probabilities.shape[1]
@@ -79,7 +79,7 @@ class Job:
         else:
             self._form = core.form([True] * 5, len(core.classes))._replace(ticket_size=self._tickets.shape[1])
         labels, tokens, self._members, self._counts = _labels(core, label)
-        self._columns = Columns(*numbers, self.time, labels, self.label_time, tokens, _NO_TOKENS)
+        self._columns = Columns._make([*numbers, self.time, labels, self.label_time, tokens, _NO_TOKENS])
 
     def run(self, order: Ints, action: int, in_flight: int) -> Results:
         """A ticket must last until `in_flight` later predictions have been made."""
@@ -113,7 +113,7 @@ class Job:
                 sets[np.repeat(part[issues], np.maximum(counts, 0)), numbers] = True
         core.examples += self.count if self._tickets is None else 0
         tickets = words[:end].reshape(-1, size) if len(order) == self.count <= in_flight else None
-        return Results(*results, sets, tickets)  # type: ignore[call-arg,arg-type]
+        return Results(*results, sets, tickets)  # type: ignore[call-arg]
 
 
 def _common_length(named: dict[str, ArrayLike | None]) -> int:

@@ -29,11 +29,16 @@ class Issued(msgspec.Struct, gc=False):
     classes: tuple[Class, ...] | None = None  # the set
 
 
+def _offset(dtype: np.dtype[Any], name: str) -> int:
+    assert dtype.fields
+    return dtype.fields[name][1]
+
+
 def _fields(dtype: np.dtype[Any], *names: str) -> struct.Struct:
     """Reads or writes these fields of a row in one call. Writing zeroes whatever lies between them."""
     code, at = "=", 0
     for name in names:
-        kind, offset = (dtype.fields or {})[name][:2]
+        kind, offset = dtype[name], _offset(dtype, name)
         code += f"{offset - at}x{'q' if kind == np.int64 else kind.char}"
         at = offset + kind.itemsize
     return struct.Struct(code)
@@ -44,7 +49,7 @@ _write_step = _fields(
     STEP, "now", "key", "label", "token", "score", "tokens_at", "token_count", "segment", "action"
 ).pack_into
 _read_issued = _fields(OUTCOME, "threshold", "lower", "upper", "width").unpack_from
-_VERDICT_AT = (OUTCOME.fields or {})["adaptive"][1]
+_VERDICT_AT = _offset(OUTCOME, "adaptive")
 _VERDICTS = (None, False, True)
 
 
@@ -93,10 +98,12 @@ class OneAtATime:
     def update_one(
         self, issued: Issued, label: Class | Iterable[Class], *, time: float | None = None
     ) -> bool | None:
-        """Learn a prediction's label, at any later time. Says if it was covered; None if nothing was issued."""
+        """Learn a prediction's label, once, at any later time. Says if it was covered; None if warming."""
         ticket, needs = issued.ticket, self._core.needs
         now = 0.0 if time is None and self._timeless else self._time(time)
         if len(ticket) > 8 * len(self._words):
+            if not len(self._words):  # a label comes first, as after `load`
+                self._adopt([True] * 5, len(self._core.classes))
             self._make_room(len(ticket) // 8)
         if needs & (NEEDS_CLASS | NEEDS_SET):
             self._take_classes(label, now, len(ticket) // 8)
@@ -153,8 +160,6 @@ class OneAtATime:
         return 0.0 if time is None else _number("time", time)
 
     def _make_room(self, words: int) -> None:
-        if self._shape is None and not hasattr(self, "_inputs"):  # a label comes first, as after `load`
-            self._adopt([True] * 5, len(self._core.classes))
         self._words, self._state = np.zeros(max(words, len(self._words))), None
         self._buffer = _bytes_of(self._words)
         self._ticket = self._buffer[: 8 * self._size]

@@ -40,7 +40,7 @@ def fresh(settings: CalibrationSettings, *, seed: int, segment: bool, class_room
     stream.borrow_below = max(*needs, min(settings.window, settings.segment_labels)) if segment else 0
     tracks, experts = contents["tracks"], contents["experts"]
     tracks["alpha"] = tracks["level"] = [float(alpha) for alpha in alphas] * stream.lane_count
-    tracks["needs"] = needs * stream.lane_count
+    tracks["needs"], tracks["frozen"] = needs * stream.lane_count, math.nan
     experts["level"], experts["weight"] = (
         np.repeat(tracks["alpha"], stream.experts),
         1 / max(1, stream.experts),
@@ -70,7 +70,7 @@ def _apply(stream: Stream, settings: CalibrationSettings) -> None:
 
 def _signature(settings: CalibrationSettings, salt: int) -> int:
     meaning = (settings.score, settings.method, settings.targets, settings.per_class, int(salt))
-    return 1 + hash_text(msgspec.json.encode(meaning).decode()) % (2**SIGNATURE_BITS - 1)
+    return 1 + hash_text(msgspec.json.encode(meaning).decode()) % ((1 << SIGNATURE_BITS) - 1)
 
 
 def restart_baseline(contents: Contents) -> None:

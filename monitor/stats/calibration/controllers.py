@@ -9,18 +9,31 @@ import numpy as np
 
 from monitor.records import Floats, Records
 from monitor.stats.calibration import tree
-from monitor.stats.calibration.layout import ACI, ADAPTIVE, DTACI, PID, SPLIT, Expert, Lane, Stream, Track
+from monitor.stats.calibration.layout import (
+    ACI,
+    ADAPTIVE,
+    DTACI,
+    PID,
+    SPLIT,
+    Expert,
+    Lane,
+    Stream,
+    Track,
+    fixed,
+)
 from monitor.stats.calibration.window import boost
 from monitor.stats.compiled import inner
 
-THRESHOLD, FROZEN, NOTES = range(3)
+THRESHOLD, FROZEN, NOTES = fixed(0, 1, 2)
 
 # `adaptive`. Steps are for a miss rate of 0.1 and shrink with a smaller one.
-FAST_STEPS = (0.0, 0.001, 0.004, 0.016)
+FAST_STEPS = (0.0, 0.003, 0.012, 0.048)
 _LEAST_LEVEL, _MOST_LEVEL = 0.15, 6.0  # of an expert, in multiples of the miss rate
-_MEMORY = 2000.0  # labels over which the experts are compared
-_SHARPNESS = 1.0
-_SLOW_STEP, _SLOW_GAIN = 0.001, 0.1
+_PULL = 0.15  # an expert's level also drifts back to the miss rate, since what it has learned goes stale
+_FAVOUR = 0.22  # log-odds for each faster expert: where losses are even, it holds coverage more evenly
+_LEAST_MEMORY, _MEMORY_FLIGHTS = 2000.0, 20.0  # experts are compared over many delays, or they chase cycles
+_SLOW_STEP, _SLOW_GAIN = 0.0003, 0.12  # the integrator's step, and its most times the labels in flight
+_SMOOTHING_FLIGHTS = 2.0  # the integrator is blind to cycles this short, which it could only make worse
 _MOST_OFFSET = 0.5  # tied scores cover too much at any level, which must not wind the integrator up
 
 # `dtaci`, with the constants that Gibbs and Candès suggest.
@@ -114,39 +127,47 @@ def _steer_adaptive(
     alpha = track.alpha
     pace = min(1.0, 10.0 * alpha)
     if len(stamp):
-        _weigh_experts(track, experts, scores, stamp)
-        # The only loop with the delay in it, so its step shrinks as the delay grows.
-        step = min(_SLOW_STEP * pace, _SLOW_GAIN / (lane.in_flight + 1.0))
-        track.offset += step * (alpha - missed(scores, stamp[THRESHOLD]))
-        track.offset = min(track.offset, _MOST_OFFSET * min(alpha, 1.0 - alpha))
+        _weigh_experts(lane, track, experts, scores, stamp)
+        _integrate(lane, track, missed(scores, stamp[THRESHOLD]), pace)
     level, most = 0.0, min(_MOST_LEVEL * alpha, (1.0 + alpha) / 2)
     for index in range(len(experts)):
         expert = experts[index]
         if lane.labels >= track.needs:
             # Judged against its present threshold, not the stamped one: this loop has no delay.
-            moved = expert.level + FAST_STEPS[index] * pace * (alpha - missed(scores, expert.threshold))
-            expert.level = max(_LEAST_LEVEL * alpha, min(most, moved))
+            error = alpha - missed(scores, expert.threshold) + _PULL * (alpha - expert.level)
+            expert.level = max(
+                _LEAST_LEVEL * alpha, min(most, expert.level + FAST_STEPS[index] * pace * error)
+            )
         level += expert.weight * expert.level
-    track.level = min(level + track.offset, most)
+    track.level = min(level * (1.0 + track.offset / alpha), most)
 
 
 @inner
-def _weigh_experts(track: Track, experts: Records[Expert], scores: Floats, stamp: Floats) -> None:
+def _integrate(lane: Lane, track: Track, miss: float, pace: float) -> None:
+    """Pay back every miss beyond the target. Only this loop has the delay in it, so its step must shrink."""
+    step = min(_SLOW_STEP * pace, _SLOW_GAIN / (lane.in_flight + 1.0))
+    most = _MOST_OFFSET * min(track.alpha, 1.0 - track.alpha)
+    track.surplus = max(track.surplus + miss - track.alpha, -most / step)
+    track.offset += (-step * track.surplus - track.offset) / (1.0 + _SMOOTHING_FLIGHTS * lane.in_flight)
+
+
+@inner
+def _weigh_experts(lane: Lane, track: Track, experts: Records[Expert], scores: Floats, stamp: Floats) -> None:
     """Favour the experts whose thresholds, as they were at prediction time, have lost least."""
-    steady = _pinball(scores, stamp[NOTES], track.alpha)
-    least, gap = math.inf, 0.0
-    for index in range(len(experts)):
-        expert = experts[index]
+    kept = 1.0 - 1.0 / max(_LEAST_MEMORY, _MEMORY_FLIGHTS * lane.in_flight)
+    steady, gap = _pinball(scores, stamp[NOTES], track.alpha), 0.0
+    for index in range(1, len(experts)):
         gap = _pinball(scores, stamp[NOTES + index], track.alpha) - steady
-        expert.loss = expert.loss * (1.0 - 1.0 / _MEMORY) + gap
-        least = min(least, expert.loss)
-    track.noise = track.noise * (1.0 - 1.0 / _MEMORY) + gap * gap
+        experts[index].loss = experts[index].loss * kept + gap
+    track.noise = track.noise * kept + gap * gap
     track.rounds += 1
     if track.rounds % 8 or track.noise <= 0.0:  # weights move slowly, and exponentials are dear
         return
-    sharpness = _SHARPNESS / math.sqrt(track.noise)
+    least, sharpness = 0.0, 1.0 / math.sqrt(track.noise)
     for index in range(len(experts)):
-        experts[index].weight = math.exp(sharpness * (least - experts[index].loss))
+        least = min(least, experts[index].loss)
+    for index in range(len(experts)):
+        experts[index].weight = math.exp(sharpness * (least - experts[index].loss) + _FAVOUR * index)
     _normalise(experts, 0.0)
 
 

@@ -2,12 +2,11 @@
 
 import math
 
-import numpy as np
-
 from monitor.records import Floats
 from monitor.stats.calibration import controllers, lanes, tickets, window
 from monitor.stats.calibration.controllers import FROZEN, THRESHOLD
 from monitor.stats.calibration.layout import (
+    FIRST,
     FIRST_SET_SCORE,
     MULTILABEL,
     READING_FILE,
@@ -22,6 +21,8 @@ from monitor.stats.calibration.tickets import BORROWED, Ticket, lane_offset, tra
 from monitor.stats.compiled import inner
 from monitor.stats.draws import mixed
 from monitor.stats.steps import Outcome
+
+_INFINITE, _EXTRAPOLATED = 1, 2
 
 
 @inner
@@ -44,9 +45,9 @@ def issue(
     stream.started = min(stream.started, now)
     words[at] = stream.issued
     stream.issued += 1
-    extrapolated = 0
+    flags = 0
     for slot in range(tickets.stamped_lanes(stream, ticket.prediction.classes)):
-        extrapolated |= _stamp_lane(state, stream, ticket, words, at, slot, now)
+        flags |= _stamp_lane(state, stream, ticket, words, at, slot, now)
     if stream.score >= FIRST_SET_SCORE:
         _stamp_set_sizes(state, stream, ticket, words, at)
     for target in range(stream.targets - 1, -1, -1):  # the first target comes last, and stays in the outcome
@@ -55,20 +56,20 @@ def issue(
         if math.isfinite(outcome.width):
             tally.width_sum += outcome.width
             tally.width_count += 1
-        tally.infinite += outcome.width == math.inf or outcome.threshold == math.inf
+        tally.infinite += (flags >> 2 * target) & _INFINITE
         if stream.score >= FIRST_SET_SCORE:
             tally.empty += outcome.width == 0.0
         elif stream.score == READY:
             tally.empty += outcome.threshold == -math.inf
         else:
             tally.empty += outcome.width == 0.0 and math.isnan(outcome.lower)
-        tally.extrapolated += (extrapolated >> target) & 1
+        tally.extrapolated += ((flags >> 2 * target) & _EXTRAPOLATED) != 0
 
 
 @inner
 def describe(stream: Stream, ticket: Ticket, stamp: Floats, target: int, outcome: Outcome) -> None:
     """What a stamp issued at one target. Thresholds for each class have no one number to show."""
-    at = track_offset(stream, np.int64(0), target)
+    at = track_offset(stream, FIRST, target)
     outcome.threshold = math.nan if tickets.has_class_lanes(stream) else stamp[at + THRESHOLD]
     if stream.score >= FIRST_SET_SCORE:
         outcome.width = stamp[1 + 2 * target + THRESHOLD]
@@ -109,7 +110,7 @@ def summary(state: State, model: Stream, ticket: Ticket, words: Floats) -> float
 def _stamp_lane(
     state: State, stream: Stream, ticket: Ticket, words: Floats, at: int, slot: int, now: float
 ) -> int:
-    """Gives a bit for each target whose threshold is extrapolated."""
+    """Gives two flags for each target: whether its threshold is infinite, and whether extrapolated."""
     index = tickets.class_number(ticket, words, slot) if tickets.has_class_lanes(stream) else slot
     lane = state.lanes[stream.lanes_at + index]
     if stream.max_age < math.inf and window.trim(state.pages, stream, lane, now):
@@ -132,7 +133,8 @@ def _stamp_lane(
         stamp[THRESHOLD] = words[ticket.stamps_at + offset + THRESHOLD] if borrows else threshold
         stamp[FROZEN] = frozen
         controllers.write_notes(stream, state.experts[lanes.experts_of(stream, index, target)], stamp)
-        bits |= int(extrapolated and not borrows) << target
+        infinite = stamp[THRESHOLD] == math.inf
+        bits |= (_INFINITE * infinite + _EXTRAPOLATED * (extrapolated and not borrows)) << 2 * target
     return bits
 
 
@@ -148,7 +150,7 @@ def _stamp_set_sizes(state: State, stream: Stream, ticket: Ticket, words: Floats
     score_classes(set_rule(stream, ticket), probabilities, limit, classes, state.class_scores, state.heap)
     stride = lane_offset(stream, classes) - lane_offset(stream, classes - 1)
     for column in range(2 * stream.targets):
-        first = track_offset(stream, np.int64(0), column // 2) + column % 2
+        first = track_offset(stream, FIRST, column // 2) + column % 2
         stamp[1 + column] = set_size(scores, stamp[first:], stride if stream.per_class else 0)
 
 

@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from monitor.records import Floats, Ints
 from monitor.stats.calibration import lanes, tickets
 from monitor.stats.calibration.controllers import FROZEN, THRESHOLD, missed
@@ -66,7 +64,9 @@ def measure(
             score, residual = number_score(model.score, prediction.point, label.number)
     elif label.members == 0 and model.score == MULTILABEL:
         score, position = 0.0, _NOTHING_TO_FIND
-    elif prediction.classes and (label.members < 0 or model.score == MULTILABEL):
+    elif 0 < prediction.classes < len(state.class_scores) and (
+        label.members < 0 or model.score == MULTILABEL
+    ):
         # One true class, drawn at random, stands for a set: its miss rate is the false-negative rate.
         count = max(1, label.members)
         drawn = int(prediction.draw * count)
@@ -120,7 +120,6 @@ def judge(
     state: State, stream: Stream, ticket: Ticket, stamp: Floats, fit: Measure, outcome: Outcome
 ) -> None:
     """Count a label at every target. `stamp` is empty if the ticket has none that still means the same."""
-    outcome.score, outcome.residual = fit.score, fit.residual
     sets = stream.score >= FIRST_SET_SCORE and not math.isnan(fit.score)
     stream.unknown_labels += sets and fit.position == UNLISTED and fit.class_number == UNLISTED
     for target in range(stream.targets - 1, -1, -1):  # the first target comes last, and stays in the outcome
@@ -132,8 +131,10 @@ def judge(
             outcome.threshold = stamp[track_offset(stream, max(0, slot), target) + THRESHOLD]
             if math.isnan(outcome.threshold) and not math.isnan(outcome.width):
                 outcome.threshold = math.inf  # a class that was still warming
-            outcome.adaptive = _verdict(stream, stamp, target, np.int64(THRESHOLD), fit, outcome.width)
-            outcome.frozen = _verdict(stream, stamp, target, np.int64(FROZEN), fit, outcome.frozen_width)
+            outcome.adaptive = _verdict(stream, stamp, target, THRESHOLD, fit, outcome.width)
+            if stamp[0] < stream.baseline_from:  # stamped before a rebaseline
+                outcome.frozen_width = math.nan
+            outcome.frozen = _verdict(stream, stamp, target, FROZEN, fit, outcome.frozen_width)
             if stream.score == MULTILABEL and outcome.adaptive and fit.position != _NOTHING_TO_FIND:
                 # An unlisted class is missed even by a threshold that its score is under.
                 risk = max(fit.risk, missed(state.label_scores[: fit.scores], outcome.threshold))
@@ -190,7 +191,7 @@ def learn(state: State, stream: Stream, weight: float, stamp: Floats, fit: Measu
     if math.isnan(fit.score) or (by_class and fit.class_number < 0):
         return
     if from_file and stream.baseline != READING_FILE:
-        lanes.restart_baseline(state, stream, np.int64(READING_FILE))
+        lanes.restart_baseline(state, stream, READING_FILE)
     elif stream.baseline == READING_FILE and not from_file:
         lanes.end_file(state, stream, now)
     scores, number = state.label_scores[: fit.scores], stamp[0] if len(stamp) else math.nan

@@ -65,6 +65,7 @@ class Inputs(NamedTuple):
 @inner
 def _prediction(model: Stream, row: Event, listing: Listing, draw: float) -> Prediction:
     classes = listing.classes if model.score >= FIRST_SET_SCORE else 0
+    served_count = row.token_count + 0  # widened, so that every prediction has one type
     return Prediction(
         Point(row.prediction, row.spread, row.lower, row.upper),
         row.weight,
@@ -72,7 +73,7 @@ def _prediction(model: Stream, row: Event, listing: Listing, draw: float) -> Pre
         row.served_upper,
         classes,
         classes > 0 and listing.numbers_at >= 0,
-        int(row.token_count) + 0,
+        served_count,
         draw,
     )
 
@@ -109,14 +110,14 @@ def admit_rows(
 
 
 @inner
-def blank(outcome: Outcome) -> None:
+def _blank(outcome: Outcome) -> None:
     outcome.score = outcome.residual = outcome.summary = outcome.threshold = math.nan
     outcome.lower = outcome.upper = outcome.width = outcome.frozen_width = math.nan
     outcome.adaptive = outcome.frozen = outcome.served = NOT_JUDGED
 
 
 @inner
-def must_rebuild(stream: Stream, weight: float) -> bool:
+def _must_rebuild(stream: Stream, weight: float) -> bool:
     """Whether the stream's trees have to be made anew: for its first weight, or to rescale decayed ones."""
     if not stream.weighted:
         return not math.isnan(weight)
@@ -158,12 +159,26 @@ def run_steps(
 ) -> tuple[int, int]:
     """Run steps until one needs something of the caller. Gives its index, and a stream to rebuild, if any.
 
-    With no stream named, the step lacks memory. Either way it has changed nothing yet.
+    With no stream named, the step lacks memory. Either way it can be run again from its start.
     """
+    return _run_steps(state, inputs, steps, start, words, tokens, outcomes, segment_outcomes)
+
+
+@inner
+def _run_steps(
+    state: State,
+    inputs: Inputs,
+    steps: Records[Step],
+    start: int,
+    words: Floats,
+    tokens: Ints,
+    outcomes: Records[Outcome],
+    segment_outcomes: Records[Outcome],
+) -> tuple[int, int]:
     for index in range(start, len(steps)):
-        step = steps[index]
-        blank(outcomes[index])
-        blank(segment_outcomes[index])
+        step, outcome, segment_outcome = steps[index], outcomes[index], segment_outcomes[index]
+        _blank(outcome)
+        _blank(segment_outcome)
         if step.action > LEARN or step.stream == NO_STREAM:
             continue
         members = max(0, step.token_count) if step.action != ISSUE else 0
@@ -175,32 +190,57 @@ def run_steps(
             ticket = tickets.read(words, step.ticket_at)
         else:
             ticket = _write_ticket(state, inputs, step, words, tokens)
-        model, weight = state.streams[step.stream], ticket.prediction.weight
-        streams = 1 if step.segment == NO_STREAM else 2
-        for turn in range(streams):
-            slot = step.segment if turn else step.stream
-            if must_rebuild(state.streams[slot], weight):
-                return index, int(slot) + 0
-        size = tickets.stamp_size(model, ticket.prediction.classes)
+        for slot in (step.stream, step.segment):
+            if slot != NO_STREAM and _must_rebuild(state.streams[slot], ticket.prediction.weight):
+                return index, slot
         if step.action == ISSUE:
-            summary = issuing.summary(state, model, ticket, words)
+            _issue(state, step, ticket, words, outcome, segment_outcome)
         else:
-            label = Label(step.label, step.token, step.score, step.tokens_at, int(step.token_count) + 0)
-            fit = judging.measure(state, model, ticket, words, tokens, label)
-        for turn in range(streams):
-            stream = state.streams[step.segment if turn else step.stream]
-            outcome = segment_outcomes[index] if turn else outcomes[index]
-            stream.score, at = model.score, ticket.stamps_at + turn * size
-            stamped = stream.signature == (ticket.segment_signature if turn else ticket.signature)
-            if step.action == ISSUE:
-                outcome.summary = summary
-                if stamped:
-                    issuing.issue(state, stream, ticket, words, at, step.now, outcome)
-                continue
-            stamp = words[at : at + size * stamped]
-            if step.action == SCORE:
-                judging.judge(state, stream, ticket, stamp, fit, outcome)
-            else:
-                outcome.score, outcome.residual = fit.score, fit.residual
-            judging.learn(state, stream, weight, stamp, fit, step.now if step.action == SCORE else -math.inf)
+            _score(state, step, ticket, words, tokens, outcome, segment_outcome)
     return len(steps), NO_STREAM
+
+
+@inner
+def _issue(
+    state: State, step: Step, ticket: Ticket, words: Floats, outcome: Outcome, segment_outcome: Outcome
+) -> None:
+    model = state.streams[step.stream]
+    outcome.summary = issuing.summary(state, model, ticket, words)
+    if step.segment != NO_STREAM:
+        segment_outcome.summary = outcome.summary
+    at = ticket.stamps_at
+    for turn in range(2 if ticket.segment_signature else 1):
+        stream = state.streams[step.segment if turn else step.stream]
+        stream.score = model.score
+        issuing.issue(state, stream, ticket, words, at, step.now, segment_outcome if turn else outcome)
+        at += tickets.stamp_size(model, ticket.prediction.classes)
+
+
+@inner
+def _score(
+    state: State,
+    step: Step,
+    ticket: Ticket,
+    words: Floats,
+    tokens: Ints,
+    outcome: Outcome,
+    segment_outcome: Outcome,
+) -> None:
+    model = state.streams[step.stream]
+    label = Label(step.label, step.token, step.score, step.tokens_at, step.token_count)
+    fit = judging.measure(state, model, ticket, words, tokens, label)
+    size, now = (
+        tickets.stamp_size(model, ticket.prediction.classes),
+        step.now if step.action == SCORE else -math.inf,
+    )
+    for turn in range(1 if step.segment == NO_STREAM else 2):
+        stream, result = (
+            state.streams[step.segment if turn else step.stream],
+            segment_outcome if turn else outcome,
+        )
+        stream.score, result.score, result.residual = model.score, fit.score, fit.residual
+        stamped = stream.signature == (ticket.segment_signature if turn else ticket.signature)
+        stamp = words[ticket.stamps_at + turn * size :][: size * stamped]
+        if step.action == SCORE:
+            judging.judge(state, stream, ticket, stamp, fit, result)
+        judging.learn(state, stream, ticket.prediction.weight, stamp, fit, now)

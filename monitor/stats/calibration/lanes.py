@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from monitor.records import Floats, Records
 from monitor.stats.calibration import controllers, tree, window
 from monitor.stats.calibration.controllers import NOTES, THRESHOLD
@@ -21,7 +19,7 @@ from monitor.stats.calibration.layout import (
 from monitor.stats.calibration.scores import LARGEST
 from monitor.stats.compiled import inner
 
-_FLIGHT_MEMORY = 200.0  # labels over which the number in flight is averaged
+_LEAST_MEMORY, _MEMORY_FLIGHTS = 1000.0, 5.0  # the number in flight is averaged over whole batches of labels
 
 
 @inner
@@ -55,7 +53,8 @@ def refresh(state: State, stream: Stream, index: int) -> None:
         controllers.refresh(
             state.pages, stream, lane, track, state.experts[experts_of(stream, index, target)]
         )
-        track.frozen = frozen_threshold(state.pages, stream, lane, track, lane.usual_weight)
+        if stream.baseline != SETTLED or stream.weighted or math.isnan(track.frozen):
+            track.frozen = frozen_threshold(state.pages, stream, lane, track, lane.usual_weight)
 
 
 @inner
@@ -66,7 +65,8 @@ def feed_back(state: State, stream: Stream, index: int, scores: Floats, stamp: F
     if own:
         # The join reports no expiry, so the delay is measured on the labels that do come.
         flight = max(0.0, lane.learned - stamp[0])
-        lane.in_flight += (flight - lane.in_flight) * (0.1 if flight > lane.in_flight else 1 / _FLIGHT_MEMORY)
+        memory = min(lane.learned + 1.0, max(_LEAST_MEMORY, _MEMORY_FLIGHTS * lane.in_flight))
+        lane.in_flight += (flight - lane.in_flight) / memory
     for target in range(stream.targets):
         at = 1 + target * (NOTES + stream.notes)
         size = NOTES + stream.notes if own and not math.isnan(stamp[at + THRESHOLD]) else 0
@@ -101,6 +101,12 @@ def _awaited(stream: Stream, number: float) -> bool:
 
 
 @inner
+def _complete(stream: Stream) -> bool:
+    """Whether every prediction up to the baseline's last is in it, so that no label can displace any."""
+    return stream.baseline_until - stream.baseline_from < stream.baseline_labels
+
+
+@inner
 def advance_baseline(state: State, stream: Stream, number: float, now: float) -> None:
     """After a label: keep the baseline to the earliest-predicted window of labels, and settle it."""
     changed = False
@@ -123,8 +129,9 @@ def advance_baseline(state: State, stream: Stream, number: float, now: float) ->
             stream.baseline_until = max(stream.baseline_until, int(latest))
             if stream.lane_count > 1 + (stream.score == SIGNED):  # the caller sees to the label's own lanes
                 refresh(state, stream, index)
-    complete = stream.baseline_until - stream.baseline_from < stream.baseline_labels
-    if stream.baseline == DISPLACING and (complete or now - stream.baseline_time > stream.patience):
+    elif stream.baseline == DISPLACING and (
+        _complete(stream) or now - stream.baseline_time > stream.patience
+    ):
         stream.baseline = SETTLED
         for index in range(stream.lane_count):
             lane = state.lanes[stream.lanes_at + index]
@@ -146,4 +153,4 @@ def end_file(state: State, stream: Stream, now: float) -> None:
     """The file's rows are the baseline, unless this stream had too few of them."""
     stream.baseline, stream.started = SETTLED, now
     if stream.baseline_labels < max(stream.borrow_below, state.tracks[stream.tracks_at].needs):
-        restart_baseline(state, stream, np.int64(GATHERING))
+        restart_baseline(state, stream, GATHERING)

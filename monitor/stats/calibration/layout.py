@@ -5,11 +5,19 @@ window and a baseline of scores, and for each target a *track*, which steers tha
 Saved state holds these numbers and field names, so only ever append.
 """
 
-from typing import Annotated, NamedTuple, Protocol
+from typing import Annotated, NamedTuple, Protocol, cast
 
 import numpy as np
 
 from monitor.records import Floats, Int32, Ints, Records, record_dtype
+
+
+def fixed(*numbers: int) -> tuple[int, ...]:
+    """Constants to pass as arguments. numba would compile a callee once more for each plain integer."""
+    return cast("tuple[int, ...]", tuple(map(np.int64, numbers)))
+
+
+(FIRST,) = fixed(0)  # lane or target
 
 SCORES = ("", "absolute", "signed", "normalised", "cqr", "ready", "lac", "aps", "raps", "multilabel")
 UNSETTLED, ABSOLUTE, SIGNED, NORMALISED, CQR, READY, LAC, APS, RAPS, MULTILABEL = range(len(SCORES))
@@ -19,7 +27,7 @@ METHODS = ("adaptive", "split", "rolling", "decayed", "aci", "dtaci", "pid")
 ADAPTIVE, SPLIT, ROLLING, DECAYED, ACI, DTACI, PID = range(len(METHODS))
 
 # A baseline gathers labels, then lets late ones displace later-predicted ones, then stays as it is.
-GATHERING, DISPLACING, SETTLED, READING_FILE = range(4)
+GATHERING, DISPLACING, SETTLED, READING_FILE = fixed(0, 1, 2, 3)
 
 Float32 = Annotated[float, np.float32]
 
@@ -90,8 +98,8 @@ class Track(Protocol):
     threshold: float  # for a prediction of the usual weight; NaN while warming
     frozen: float
     extrapolated: bool
-    offset: float  # `adaptive`: the integrator; `pid`: the tracked quantile
-    surplus: float  # `pid`: misses beyond the target
+    offset: float  # `adaptive`: what the integrator adds to the level; `pid`: the tracked quantile
+    surplus: float  # misses beyond the target
     rounds: int
     noise: float  # `adaptive`: the scale of the differences between its experts' losses
 
@@ -99,7 +107,7 @@ class Track(Protocol):
 class Expert(Protocol):
     level: float
     threshold: float
-    loss: float  # `adaptive`
+    loss: float  # `adaptive`: beyond that of the first expert, which never moves
     weight: float
 
 

@@ -6,7 +6,7 @@ from monitor.records import Floats, Ints
 from monitor.stats.calibration import tickets
 from monitor.stats.calibration.controllers import THRESHOLD
 from monitor.stats.calibration.issuing import probabilities_of, set_rule
-from monitor.stats.calibration.layout import State
+from monitor.stats.calibration.layout import FIRST, State
 from monitor.stats.calibration.scores import score_classes
 from monitor.stats.compiled import compiled
 
@@ -27,12 +27,11 @@ def issued_classes(
             counts[index] = -1
             continue
         counts[index] = int(stamp[1 + THRESHOLD])
-        first = classes - classes
-        limit = math.inf if model.per_class else stamp[tickets.track_offset(model, first, first)]
+        limit = math.inf if model.per_class else stamp[tickets.track_offset(model, FIRST, FIRST)]
         rule, probabilities = set_rule(model, ticket), words[probabilities_of(ticket)]
         score_classes(rule, probabilities, limit, classes, state.class_scores, state.heap)
         for position in range(classes):
-            threshold = stamp[tickets.track_offset(model, position * model.per_class, first)]
+            threshold = stamp[tickets.track_offset(model, position * model.per_class, FIRST)]
             if not state.class_scores[position] > threshold:
                 numbers[total] = tickets.class_number(ticket, words, position)
                 total += 1

@@ -8,6 +8,7 @@ from monitor.stats.calibration.layout import (
     ABSOLUTE,
     APS,
     CQR,
+    FIRST,
     FIRST_SET_SCORE,
     LAC,
     NORMALISED,
@@ -136,7 +137,7 @@ def score_classes(
             return
         ahead += probabilities[position]
         heap[0] = heap[count - rank]
-        _sift(probabilities, heap, rank - rank, count - rank)
+        _sift(probabilities, heap, FIRST, count - rank)
 
 
 @inner

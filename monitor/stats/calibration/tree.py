@@ -10,10 +10,11 @@ import math
 import numpy as np
 
 from monitor.records import Floats
+from monitor.stats.calibration.layout import fixed
 from monitor.stats.calibration.pages import HEADER, NEXT, ROOM, SCRATCH, free_chain, free_page, take_page
 from monitor.stats.compiled import inner
 
-PLAIN, WEIGHTED, LOADED, _BRANCH = 1, 2, 3, 4  # the widths of entries
+PLAIN, WEIGHTED, LOADED, _BRANCH = fixed(1, 2, 3, 4)  # the widths of entries
 _USED, _WIDTH, _MASS = 1, 2, 3  # in a page's header
 _ENTRY_MASS, _CHILD = 2, 3
 # Makes up for rounding, so that 90% of 9 + 1 scores is rank 9. Far below one score in ten million.
@@ -48,9 +49,9 @@ def from_top(pages: Floats, page: int, above: float) -> float:
         width, entry = int(pages[page + _WIDTH]), last_entry(pages, page)
         if width == PLAIN:
             return float(pages[max(entry - int(above), page + HEADER)])
-        column = _ENTRY_MASS if width == _BRANCH else 1
-        while entry > page + HEADER and pages[entry + column] <= above:
-            above -= pages[entry + column]
+        masses, first = pages[_ENTRY_MASS if width == _BRANCH else 1 :], page + HEADER
+        while entry > first and masses[np.uint64(entry)] <= above:
+            above -= masses[np.uint64(entry)]
             entry -= width
         if width != _BRANCH:
             return float(pages[entry])
@@ -123,14 +124,15 @@ def _find(pages: Floats, page: int, key: float, weight: float) -> int:
     """The address of the first entry that is not below (key, weight)."""
     width, entry = int(pages[page + _WIDTH]), page + HEADER
     end = entry + int(pages[page + _USED])
+    # Counting has no branch to mispredict and runs in vector registers: in one page it beats bisection.
+    keys, below = pages[entry:end], 0
     if width == PLAIN:
-        # Counting has no branch to mispredict and runs in vector registers: it beats bisection here.
-        keys, below = pages[entry:end], 0
         for position in range(len(keys)):
-            below += int(keys[position] < key)
+            below += keys[position] < key
         return entry + below
-    while entry < end and pages[entry] < key:
-        entry += width
+    for position in range(0, len(keys), width):
+        below += keys[np.uint64(position)] < key
+    entry += below * width
     while entry < end and pages[entry] == key and pages[entry + 1] < weight:
         entry += width
     return entry
@@ -194,7 +196,7 @@ def _rebalance(pages: Floats, parent: int, entry: int, full: bool) -> None:
         page, fresh = int(pages[entry + _CHILD]), take_page(pages)
         pages[fresh + _WIDTH] = pages[page + _WIDTH]
         pages[fresh + NEXT], pages[page + NEXT] = pages[page + NEXT], fresh
-        _open_gap(pages, parent, entry + _BRANCH, np.int64(_BRANCH))
+        _open_gap(pages, parent, entry + _BRANCH, _BRANCH)
         pages[entry + _BRANCH + _CHILD] = fresh
     elif entry == last_entry(pages, parent):
         entry -= _BRANCH
@@ -206,7 +208,7 @@ def _rebalance(pages: Floats, parent: int, entry: int, full: bool) -> None:
     if merges:
         pages[left + NEXT] = pages[right + NEXT]
         free_page(pages, right)
-        _close_gap(pages, parent, entry + _BRANCH, np.int64(_BRANCH))
+        _close_gap(pages, parent, entry + _BRANCH, _BRANCH)
     else:
         _summarise(pages, entry + _BRANCH)
 
@@ -256,18 +258,25 @@ def _mass_before(pages: Floats, page: int, end: int) -> float:
 
 @inner
 def _open_gap(pages: Floats, page: int, at: int, words: int) -> None:
-    # Unsigned positions spare each access the check for a negative index.
-    source, gap = np.uint64(page + HEADER + int(pages[page + _USED])), np.uint64(words)
-    while source > np.uint64(at):
-        source -= np.uint64(1)
-        pages[source + gap] = pages[source]
+    count = page + HEADER + int(pages[page + _USED]) - at
+    moved = pages[at:]
+    if words == 1:  # the same loop with a constant gap, which the compiler turns into one `memmove`
+        for position in range(count - 1, -1, -1):
+            moved[np.uint64(position + 1)] = moved[np.uint64(position)]
+    else:
+        for position in range(count - 1, -1, -1):
+            moved[np.uint64(position + words)] = moved[np.uint64(position)]
     pages[page + _USED] += words
 
 
 @inner
 def _close_gap(pages: Floats, page: int, at: int, words: int) -> None:
     pages[page + _USED] -= words
-    target, end = np.uint64(at), np.uint64(page + HEADER + int(pages[page + _USED]))
-    while target < end:
-        pages[target] = pages[target + np.uint64(words)]
-        target += np.uint64(1)
+    count = page + HEADER + int(pages[page + _USED]) - at
+    moved = pages[at:]
+    if words == 1:
+        for position in range(count):
+            moved[position] = moved[position + 1]
+    else:
+        for position in range(count):
+            moved[position] = moved[position + words]

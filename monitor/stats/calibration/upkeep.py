@@ -34,7 +34,7 @@ def recent_sums(history: Records[Judged], start: int, count: int) -> tuple[float
     recent = history[start : start + count]
     for index in range(count):
         judged = recent[index]
-        marks = np.int64(judged.marks)
+        marks = judged.marks
         adaptive += marks & 3 != NOT_JUDGED
         adaptive_covered += marks & 3 == COVERED
         frozen += marks >> 2 & 3 != NOT_JUDGED

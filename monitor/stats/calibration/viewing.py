@@ -1,32 +1,32 @@
 """A stream's rows as a `CalibrationView`."""
 
+import functools
 import math
 from collections import namedtuple
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from monitor.config.calibration import CalibrationSettings
-from monitor.records import Records
+from monitor.records import Records, Row
 from monitor.stats.calibration import layout
-from monitor.stats.calibration.layout import Lane, Stream, Tally, Track
+from monitor.stats.calibration.layout import Stream
 from monitor.stats.calibration.memory import Memory
 from monitor.stats.calibration.upkeep import recent_sums
 from monitor.views.calibration import CalibrationView, ClassView, Coverage, TargetView
 
 LEAST_FOR_GAUGE = 20  # scored predictions, before a recent coverage is shown
 
-# numpy takes a microsecond to give one field of a row, and less to give the whole row as a tuple.
-_TUPLES = {
-    dtype: namedtuple("Row", dtype.names or ())  # type: ignore[misc]
-    for dtype in (layout.STREAM, layout.LANE, layout.TRACK, layout.TALLY)
-}
-_STREAM, _LANE, _TRACK, _TALLY = (row._make for row in _TUPLES.values())
+
+@functools.cache
+def _row_type(names: tuple[str, ...]) -> Any:
+    return namedtuple("Row", names)
 
 
-def _read(rows: Records[Any]) -> list[Any]:
-    return cast("list[Any]", np.asarray(rows).tolist())
+def _read(rows: Records[Row]) -> list[Row]:
+    """Rows as named tuples of Python numbers: numpy is slower to give one field than the whole row."""
+    return list(map(_row_type(rows.dtype.names)._make, np.asarray(rows).tolist()))
 
 
 def _number(value: float) -> float | None:
@@ -42,16 +42,16 @@ def view_stream(
 ) -> CalibrationView:
     """`model` is the slot of the whole model's stream, and `names` are its classes."""
     streams = memory.state.streams
-    stream = cast("Stream", _STREAM(_read(streams[slot : slot + 1])[0]))
-    whole = stream if model == slot else cast("Stream", _STREAM(_read(streams[model : model + 1])[0]))
+    stream = _read(streams[slot : slot + 1])[0]
+    whole = stream if model == slot else _read(streams[model : model + 1])[0]
     sets = whole.score >= layout.FIRST_SET_SCORE
-    lanes = cast("list[Lane]", list(map(_LANE, _read(memory.rows(slot, "lanes")))))
-    own = cast("list[Track]", list(map(_TRACK, _read(memory.rows(slot, "tracks")))))
+    lanes = _read(memory.rows(slot, "lanes"))
+    own = _read(memory.rows(slot, "tracks"))
     held = [lane.baseline_labels if stream.method == layout.SPLIT else lane.labels for lane in lanes]
     borrows = [labels < stream.borrow_below for labels in held]
     tracks = own
     if any(borrows):
-        lent = cast("list[Track]", list(map(_TRACK, _read(memory.rows(model, "tracks")))))
+        lent = _read(memory.rows(model, "tracks"))
         tracks = [lent[at] if borrows[at // stream.targets] else track for at, track in enumerate(own)]
     names = names[: whole.classes_seen]
     targets = []
@@ -95,7 +95,7 @@ def view_stream(
 
 
 def _counts(memory: Memory, slot: int, stream: Stream, target: int, multilabel: bool) -> dict[str, Any]:
-    tally = cast("Tally", _TALLY(_read(memory.rows(slot, "tallies"))[target]))
+    tally = _read(memory.rows(slot, "tallies"))[target]
     start, count = stream.history_at + target * stream.span, min(stream.judged, stream.span)
     *recent, width, widths, frozen_width, frozen_widths, risk = recent_sums(
         memory.state.history, start, count
@@ -137,8 +137,8 @@ def _classes(
     return tuple(
         ClassView(
             names[number],
-            Coverage(scored, covered, recent if scored >= LEAST_FOR_GAUGE else None),
+            Coverage(tally.scored, tally.covered, tally.recent if tally.scored >= LEAST_FOR_GAUGE else None),
             thresholds.get(names[number]),
         )
-        for number, (_, scored, covered, recent) in zip(shown, _read(tallies), strict=True)
+        for number, tally in zip(shown, _read(tallies), strict=True)
     )

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from monitor.records import Floats, Records
 from monitor.stats.calibration import tree
 from monitor.stats.calibration.layout import Lane, Stream
@@ -86,7 +84,7 @@ def enter_baseline(
     """`number` is the prediction's, or NaN for an entry that nothing will displace."""
     lane.baseline = tree.insert(pages, lane.baseline, tree_width(stream), score, weight, 0.0)
     if not math.isnan(number):
-        lane.members = tree.insert(pages, lane.members, np.int64(tree.LOADED), number, weight, score)
+        lane.members = tree.insert(pages, lane.members, tree.LOADED, number, weight, score)
 
 
 @inner
