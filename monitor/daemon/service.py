@@ -94,11 +94,13 @@ class Service:
         return self.ready
 
     def view(self) -> DaemonView:
+        failover = self.settings.failover
         return DaemonView(
             version=VERSION,
             started=self._started,
             ready=self.ready,
             settings_ok=self._settings_ok,
+            group_shards=tuple(each.name for each in failover.shards) if failover else (),
             in_group=self._crew.in_group,
             shards=tuple(worker.view() for worker in self.workers),
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import struct
 from collections.abc import Sequence
@@ -100,9 +101,10 @@ class Batch:
 
     def take(self, index: slice | NDArray[Any]) -> Batch:
         """Some of the rows, with the contexts and lists that they use."""
-        rows = self.rows[index].copy() if isinstance(index, slice) else np.take(self.rows, index)
-        used, rows["context"] = np.unique(rows["context"], return_inverse=True)
-        contexts = [self.contexts[position] for position in used.tolist()]
+        rows = joined([self.rows[index]]) if isinstance(index, slice) else np.take(self.rows, index)
+        used = np.bincount(rows["context"], minlength=len(self.contexts)) > 0
+        rows["context"] = (np.cumsum(used) - 1)[rows["context"]]
+        contexts = list(itertools.compress(self.contexts, used.tolist()))
         widths = np.array([len(context.classes) for context in contexts], np.int64)[rows["context"]]
         probabilities = _gather(self.probabilities, rows["probabilities_at"], widths)
         tokens = _gather(self.tokens, rows["tokens_at"], np.maximum(rows["token_count"], 0))

@@ -10,11 +10,14 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from monitor.stats.linking import PartCompiler, WholeCompiler, ignore_constants
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent.parent
 # Compiled code may call, or take constants and row types from, its own folder and these files only.
-_SHARED = ("records.py", "events/batch.py", "stats/compiled.py", "stats/draws.py", "stats/steps.py")
+_SHARED = ("records.py", "events/batch.py", "stats/draws.py", "stats/steps.py")
+_COMPILER = ("stats/compiled.py", "stats/linking.py")
 
 
 def compiled(function: Function) -> Function:
@@ -22,7 +25,8 @@ def compiled(function: Function) -> Function:
     # numba watches only the function's own file, so an edited callee would give stale answers.
     numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
     try:
-        return cast("Function", numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+        options = {"cache": True, "nogil": True, "pipeline_class": WholeCompiler}
+        return cast("Function", numba.njit(error_model="numpy", **options)(function))
     finally:
         numba.config.CACHE_DIR = os.environ.get("NUMBA_CACHE_DIR", "")
 
@@ -33,14 +37,21 @@ def inner(function: Function) -> Function:
     They skip the Python wrapper, which is most of the compile time, and reference counting, which
     is most of the cost of passing arrays.
     """
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast("Function", numba.njit(error_model="numpy", **options)(function))
+    options = {
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+        "_nrt": False,
+        "pipeline_class": PartCompiler,
+    }
+    dispatcher = numba.njit(error_model="numpy", **options)(function)
+    ignore_constants(dispatcher)
+    return cast("Function", dispatcher)
 
 
 @functools.cache
 def _cache_folder(folder: Path) -> str:
     digest = hashlib.sha256(numba.__version__.encode())
-    for source in [*sorted(folder.glob("*.py")), *(_PACKAGE / name for name in _SHARED)]:
+    for source in [*sorted(folder.glob("*.py")), *(_PACKAGE / name for name in _SHARED + _COMPILER)]:
         digest.update(source.read_bytes())
     return str(_cache_root() / digest.hexdigest()[:16])
 
