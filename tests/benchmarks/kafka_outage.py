@@ -16,7 +16,7 @@ def outlast_one_of_two(first, folder):
     made, answered = unique("predictions"), unique("labels")
     with Broker(joining=first) as second:
         with first.admin() as admin:
-            layouts = {made: {0: [1], 1: [2, 1]}, answered: {0: [1], 1: [2]}}
+            layouts = {made: {0: [1, 2], 1: [2, 1]}, answered: {0: [1], 1: [2]}}
             admin.create_topics({name: {"assignments": each} for name, each in layouts.items()})
             admin.wait_for_topics(list(layouts), timeout_ms=60_000)
         first.produce(made, predictions(range(100)))

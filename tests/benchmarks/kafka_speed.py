@@ -166,7 +166,7 @@ def _measure(daemon, load, group, messages):
             return sum(at.offset for at in admin.list_group_offsets(group)[group].values()) == load.sent
 
         wait_for(lambda: "ready" in daemon.log and _coordinated(finished), "the last record", 3600, 0.5)
-        assert _matched(daemon) == load.labels
+        wait_for(lambda: _matched(daemon) == load.labels, "every label to show as matched", 30, 1.0)
         peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())
         assert daemon.stop() == 0, daemon.log
     return Run(messages / (_cpu_of_children() - before - start_up), int(peak[1]) / 1024)

@@ -171,8 +171,8 @@ def outlast_broker(broker, folder, seconds):
         assert scrape.values("broker_up") == [1]
         assert scrape.total("labels_total") == scrape.total("predictions_total") == 200
         assert daemon.stop() == 0
-    assert "cannot read from Kafka" in daemon.log
-    assert "reading from Kafka again" in daemon.log
+    said = [json.loads(line)["message"] for line in daemon.log.splitlines()]
+    assert said.index("cannot read from Kafka; trying again") < said.index("reading from Kafka again")
 
 
 def test_scram_over_tls_works_and_a_wrong_password_is_named(broker, tmp_path):

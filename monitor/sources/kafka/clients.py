@@ -162,6 +162,7 @@ def _connection_failures(client_id: str) -> Iterator[list[Exception]]:
     if not logger.isEnabledFor(logging.WARNING):
         logger.setLevel(logging.WARNING)
         logger.propagate = False
+        logger.addHandler(logging.NullHandler())
     logger.addFilter(note)
     try:
         yield failures

@@ -11,6 +11,11 @@ from monitor.errors import MonitorError
 log = logging.getLogger(__name__)
 
 _COORDINATOR_SECONDS = 20.0
+_NOT_YET = (
+    errors.CoordinatorNotAvailableError,
+    errors.CoordinatorLoadInProgressError,
+    errors.NotCoordinatorError,
+)
 
 
 def refuse_lost_state(admin: KafkaAdminClient, group: str, wanted: Container[TopicPartition]) -> None:
@@ -41,7 +46,7 @@ def _committed(admin: KafkaAdminClient, group: str) -> dict[TopicPartition, Offs
     while True:
         try:
             return dict(admin.list_group_offsets(group)[group])
-        except (errors.CoordinatorNotAvailableError, errors.CoordinatorLoadInProgressError):
+        except _NOT_YET:
             if time.monotonic() > deadline:  # a new cluster sets its coordinators up when first asked
                 raise
             time.sleep(0.1)
