@@ -31,6 +31,9 @@ def tune_model(model: Model, settings: ModelSettings) -> None:
     model.widths.series, model.prediction_shift.incident.series = WIDTHS, PREDICTIONS
     model.widths.settle_after = model.prediction_shift.incident.settle_after = alerts.settle_after
     model.prediction_rhythm.shortest = model.label_rhythm.shortest = alerts.shortest_silence
+    if model.defaults:
+        # Cohorts mature in bursts, when one of the few real labels moves the join's clock.
+        model.label_rhythm.shortest = max(alerts.shortest_silence, settings.deadline / 4)
     holding.deadline = settings.deadline
     if alerts.hold_back is not None:
         holding.hold_back = alerts.hold_back

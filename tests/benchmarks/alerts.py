@@ -95,9 +95,7 @@ def _delay(alarms):
 
 def delay(random, share):
     trials, rows = max(10, round(1000 * share)), []
-    print(
-        f"\nMedian labels to the alarm: {trials} trials ({trials * 3 // 10} for ADWIN), a budget of 1e6 labels"
-    )
+    print(f"\nMedian labels to the alarm: {trials} trials ({trials * 3 // 10} for ADWIN), budget 1e6")
     for name, change in CHANGES.items():
         ours, limit, peer = [], [], []
         for trial in range(trials):
@@ -152,7 +150,7 @@ def caught(random, share):
         delays = np.sort([labels_until(*make(random)) for _ in range(trials)])
         median, high = delays[trials // 2], delays[-1 - trials // 10]
         print(
-            f"  {make.__name__:18} caught {np.isfinite(delays).mean():.0%}, median {median:.0f}, 90% by {high:.0f}"
+            f"  {make.__name__:18} {np.isfinite(delays).mean():.0%}, median {median:.0f}, 90% by {high:.0f}"
         )
         held &= high <= 500 if make is served_drop else high < np.inf
     runs = max(1, round(5 * share))

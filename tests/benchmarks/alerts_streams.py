@@ -121,9 +121,7 @@ def measure_power(random, batch, trials):
 
 def power(random, share):
     trials = max(2, round(60 * share))
-    print(
-        f"\nTrials (of {trials}; {20 * trials} for none) with an opening or escalation within {WITHIN:,} labels"
-    )
+    print(f"\nOpened or escalated in {trials} trials ({20 * trials} for none), within {WITHIN:,} labels")
     rows = {
         name: measure_power(random, batch, trials)
         for name, batch in streams().items()

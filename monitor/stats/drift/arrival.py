@@ -25,8 +25,9 @@ from monitor.stats.drift.signals import (
 )
 from monitor.stats.drift.state import SEED_BITS, Held, Model, Release, Stream, Tables
 from monitor.stats.drift.swings import BLOCK
-from monitor.stats.steps import ISSUE, LEARN, NO_STREAM, NOT_JUDGED, REJECTED, SCORE, UNMATCHED, Outcome, Step
+from monitor.stats.steps import ISSUE, LEARN, NO_STREAM, REJECTED, SCORE, UNMATCHED, Outcome, Step
 
+_KEY_SHIFT = 12  # the timeline sorts by 53 bits of a key, and the last must put a label after its place
 _OVERDUE = 50.0  # labels, before a silence is worth a page
 _PLACE_BITS = 0b10  # every other prediction keeps a place, which is enough to tell how many labels are late
 
@@ -56,7 +57,7 @@ def arrive(
         model = tables.models[step.stream]
         holding, row = model.holding, held[rows]
         watermark = holding.watermark
-        row.time, row.owner, row.key = place(holding, step.time), step.stream, step.key & ~1
+        row.time, row.owner, row.key = place(holding, step.time), step.stream, step.key >> _KEY_SHIFT & ~1
         if step.action == ISSUE:
             rows += step.key & _PLACE_BITS == 0
             _watch_prediction(model, tables.streams[step.stream], step, outcome, serial, signals)
@@ -64,7 +65,7 @@ def arrive(
             # A cohort is complete when it is scored, so its labels need no holding back.
             label_time = step.time if step.deferred else step.label_time
             if not math.isnan(outcome.score):
-                row.key, row.delay, row.stray = step.key | 1, label_time - step.time, step.time <= watermark
+                row.key, row.delay, row.stray = row.key | 1, label_time - step.time, step.time <= watermark
                 _fill(row, step, outcome, segment_outcomes[index], tables.streams)
                 rows += 1
                 model.held += 1
@@ -86,12 +87,11 @@ def arrive(
 @inner
 def _fill(row: Held, step: Step, outcome: Outcome, in_segment: Outcome, streams: Records[Stream]) -> None:
     row.score, row.residual, row.version = outcome.score, outcome.residual, step.version
-    row.served = outcome.served != NOT_JUDGED
-    row.verdict = outcome.served if row.served else outcome.adaptive
+    row.served, row.adaptive = outcome.served, outcome.adaptive
     row.segment = step.segment
     if step.segment != NO_STREAM:
         row.segment_seed = streams[step.segment].seed & SEED_BITS
-        row.segment_verdict = outcome.served if row.served else in_segment.adaptive
+        row.segment_adaptive = in_segment.adaptive
 
 
 @inner

@@ -13,7 +13,7 @@ import numpy as np
 from monitor.records import Floats
 from monitor.stats.compiled import inner
 
-_OCTAVES, _SPLITS = 16, 4
+_OCTAVES, _SPLITS = 12, 4  # finer tails would stake on ranks that a reference is too small to tell apart
 _HALF = _OCTAVES * _SPLITS
 _NORMAL = NormalDist()
 
@@ -56,19 +56,19 @@ BOUNDS = _bounds()
 # Each bet with its share of the stake. Errors that grow matter more than errors that shrink.
 _ON_SIZE = [
     (_scaled(1.1), 2.0),
-    (_scaled(1.25), 2.0),
-    (_scaled(1.55), 2.0),
-    (_scaled(2.2), 2.0),
-    (_scaled(1 / 1.12), 0.5),
+    (_scaled(1.25), 1.75),
+    (_scaled(1.55), 1.75),
+    (_scaled(2.2), 1.75),
+    (_scaled(1 / 1.12), 0.25),
     (_scaled(1 / 1.4), 1.5),
-    (_scaled(1 / 2.2), 0.5),
+    (_scaled(1 / 2.2), 0.25),
     (_outliers(0.005, 6.0), 0.5),
     (_outliers(0.04, 6.0), 2.0),
-    (_outliers(0.25, 6.0), 0.5),
+    (_outliers(0.2, 6.0), 0.25),
 ]
 _ON_SIGN = [
     (_shifted(sign * sigmas), stake)
-    for sigmas, stake in ((0.2, 0.5), (0.5, 1.25), (1.1, 1.25))
+    for sigmas, stake in ((0.2, 0.25), (0.5, 2.75), (1.1, 1.0))
     for sign in (1, -1)
 ]
 

@@ -12,10 +12,12 @@ import numpy as np
 from monitor.records import Floats, record_dtype
 from monitor.stats.compiled import inner
 from monitor.stats.drift.signals import CLOSED, NOTHING, OPENED, UPDATED
+from monitor.stats.steps import MISSED, NOT_JUDGED
 
 _EVIDENCE = 14.0  # nats: under one false page in a million labels, right at the tolerance
 _RECOVERY = 8.0
-_SERVED_BLOCK, _ADAPTIVE_BLOCK = 50, 200  # the monitor's own intervals get time to adapt
+_URGENT_BLOCK, _BLOCK = 50, 200
+_HANDICAP = 0.08
 _SERVED_MEMORY = 1000  # labels after a served interval during which only served ones count
 _SHOWN = 1000.0  # labels behind the coverage that is reported
 
@@ -28,6 +30,7 @@ class Shortfall(Protocol):
     weights: Annotated[Floats, (np.float64, (2, 2))]  # by CUSUM: the evidence in a cover and in a miss
     evidence: Annotated[Floats, (np.float64, 2)]
     served: int  # labels for which served intervals still take precedence
+    handicap: float  # the recent miss rate over that of the monitor's own intervals
     labels: int
     misses: int
     block_began: float
@@ -61,11 +64,20 @@ def dismiss(shortfall: Shortfall) -> int:
 
 
 @inner
-def judge(shortfall: Shortfall, missed: bool, served: bool, time: float, grace: float) -> int:
-    """Take a verdict, and give the event to signal. No page comes from a streak shorter than `grace`."""
-    shortfall.served = _SERVED_MEMORY if served else max(shortfall.served - 1, 0)
-    if shortfall.served and not served:
+def judge(shortfall: Shortfall, served: int, adaptive: int, broken: bool, time: float, grace: float) -> int:
+    """Take a label's two verdicts, and give the event to signal.
+
+    Intervals that adapt get time to do so, and at least `grace`. Served ones get none if they do clearly
+    worse than the monitor's own, or if the stream is `broken`.
+    """
+    is_served = served != NOT_JUDGED
+    shortfall.served = _SERVED_MEMORY if is_served else max(shortfall.served - 1, 0)
+    if not is_served and (shortfall.served or adaptive == NOT_JUDGED):
         return NOTHING
+    missed = (served if is_served else adaptive) == MISSED
+    if adaptive != NOT_JUDGED:
+        shortfall.handicap += (int(missed) - int(adaptive == MISSED) - shortfall.handicap) / _URGENT_BLOCK
+    urgent = is_served and (broken or shortfall.handicap > min(0.8 * (1.0 - shortfall.target), _HANDICAP))
     evidence = shortfall.evidence
     most = _RECOVERY if shortfall.active else 1.5 * _EVIDENCE
     for index in range(2):
@@ -76,9 +88,9 @@ def judge(shortfall: Shortfall, missed: bool, served: bool, time: float, grace: 
         shortfall.block_began = time
     shortfall.labels += 1
     shortfall.misses += missed
-    if shortfall.labels < (_SERVED_BLOCK if served else _ADAPTIVE_BLOCK):
+    if shortfall.labels < (_URGENT_BLOCK if urgent else _BLOCK):
         return NOTHING
-    return _close_block(shortfall, time, grace)
+    return _close_block(shortfall, time, 0.0 if urgent else grace)
 
 
 @inner

@@ -6,7 +6,18 @@ import numpy as np
 
 from monitor.records import Floats, record_dtype
 from monitor.stats.compiled import inner
-from monitor.stats.drift.bars import LABELS, MISSES, PREDICTIONS, SIZE, TAIL, WIDTHS, bar, least
+from monitor.stats.drift.bars import (
+    BIAS,
+    LABELS,
+    MISSES,
+    PREDICTIONS,
+    SEGMENT_LABELS,
+    SIZE,
+    TAIL,
+    WIDTHS,
+    bar,
+    least,
+)
 from monitor.stats.drift.signals import CLOSED, ESCALATED, NOTHING, OPENED, UPDATED, Signal
 from monitor.stats.drift.swings import (
     BLOCK,
@@ -26,8 +37,10 @@ MEMORY = 35 * DAY  # long enough for a monthly rhythm
 YOUNG = 8 * DAY  # until then a weekly rhythm has not been seen
 RECENT = 10  # blocks over which the present level is judged
 
-_SHORTEST = 20  # blocks for which an incident stays open at least
+_SHORTEST = 26  # blocks for which an incident stays open at least
 _LONGEST = 400  # blocks after which a warning settles, however little time they took
+_PAGE_HOLDS, _PAGE_BLOCKS = 7 * DAY, 120  # a page needs one of these to settle, so that someone gets to it
+_WORSE = 0.5  # growth of the errors past their announced size that escalates, even if it came slowly
 _RETURNED = 0.4  # the part of the move that may remain
 _FAMILIAR = 0.25  # how near a level must be to one that was normal before
 
@@ -54,6 +67,7 @@ class Incident(Protocol):
     new_version: bool
     feature: int
     move: float
+    announced: float  # the level of SIZE when it opened or last got worse
     age: int  # blocks since it opened or last got worse
     since: float
     changed: float
@@ -84,6 +98,8 @@ def advance(incident: Incident, time: float, armed: bool) -> int:
     incident.count = 0
     incident.age += 1
     feature, window = _strongest(incident)
+    if feature < 0 and _has_worsened(incident):
+        feature, window = SIZE, 1
     if feature >= 0 and armed:
         return _begin(incident, feature, window, time)
     if incident.muted and incident.age >= RING:
@@ -156,11 +172,31 @@ def _strongest(incident: Incident) -> tuple[int, int]:
 
 
 @inner
+def _has_worsened(incident: Incident) -> bool:
+    swings = incident.swings
+    if not incident.active or incident.series > SEGMENT_LABELS:
+        return False
+    if incident.age == 2:
+        incident.announced = max(mean(swings, SIZE, 0, 2), mean(swings, SIZE, 0, swings.filled))
+    level = min(mean(swings, SIZE, 0, RECENT // 2), mean(swings, SIZE, RECENT // 2, RECENT))
+    return incident.age >= RECENT and level > max(incident.announced, incident.before[SIZE]) + _WORSE
+
+
+@inner
+def _best_description(swings: Swings, feature: int, window: int, span: int) -> int:
+    """Outliers may be only the first sign of larger errors, and larger errors only the effect of a bias."""
+    size = mean(swings, SIZE, 0, span) - swings.bases[SIZE, window]
+    bias = mean(swings, BIAS, 0, span) - swings.bases[BIAS, window]
+    if feature == SIZE or (feature >= TAIL and size > _WORSE):
+        return BIAS if abs(bias) > 0.8 * abs(size) and size > 0.0 else SIZE
+    return feature
+
+
+@inner
 def _begin(incident: Incident, feature: int, window: int, time: float) -> int:
     swings = incident.swings
     span = RING if window == RAMP else _blocks_since_change(swings, feature, window)
-    if feature >= TAIL and mean(swings, SIZE, 0, span) - swings.bases[SIZE, window] > 2.0 * _FAMILIAR:
-        feature = SIZE  # outliers were only the first sign of it
+    feature = _best_description(swings, feature, window, span)
     event = ESCALATED if incident.active else OPENED
     if event == OPENED:
         incident.feature, incident.gradual = feature, window == RAMP
@@ -175,8 +211,8 @@ def _begin(incident: Incident, feature: int, window: int, time: float) -> int:
         incident.feature, incident.move = feature, mean(swings, feature, 0, span) - incident.before[feature]
     incident.new_version = incident.version_block > 0 and swings.blocks - incident.version_block <= span + 2
     incident.age, incident.since = 0, time
-    # From here on, moves are measured from the new level.
-    swings.filled, swings.weight = span, 0.0
+    # From here on, moves are measured from the new level, without the block in which it changed.
+    swings.filled, swings.weight = max(span - 1, 1), 0.0
     return NOTHING if incident.muted else event
 
 
@@ -212,6 +248,9 @@ def _is_familiar(incident: Incident, time: float) -> bool:
 
 @inner
 def _has_settled(incident: Incident, time: float) -> bool:
-    blocks = RING * (2 if incident.series == WIDTHS else 1)
-    waited = time - incident.since >= incident.settle_after
-    return incident.age >= blocks - 2 and (waited or (incident.age >= _LONGEST and not incident.paging))
+    age, lasted = incident.age, time - incident.since
+    if age < RING * (2 if incident.series == WIDTHS else 1) - 1:
+        return False
+    if incident.paging:
+        return lasted >= incident.settle_after and (lasted >= _PAGE_HOLDS or age >= _PAGE_BLOCKS)
+    return lasted >= incident.settle_after or age >= _LONGEST

@@ -7,10 +7,10 @@ from monitor.stats.drift.coverage import Shortfall, dismiss, judge
 from monitor.stats.drift.exact import LABEL_DRAW, bet_on_label, bet_on_lateness, restart, restart_lateness
 from monitor.stats.drift.incident import DAY, describe
 from monitor.stats.drift.shift import SAMPLE, arm, is_busy, miss_rate, observe, start_afresh
-from monitor.stats.drift.signals import BROKEN, CLOSED, COVERAGE, OPENED, Signal, Signals, emit
+from monitor.stats.drift.signals import BROKEN, CLOSED, COVERAGE, NOTHING, OPENED, Signal, Signals, emit
 from monitor.stats.drift.state import SEED_BITS, Held, Model, Release, Stream, Tables
 from monitor.stats.drift.swings import FEATURES, RING
-from monitor.stats.steps import MISSED, NO_STREAM, NOT_JUDGED
+from monitor.stats.steps import NO_STREAM
 
 # Labels that missed their turn come in arrival order, which is biased, so only so many of them count:
 # more after a lateness alarm, when they are the evidence.
@@ -86,10 +86,9 @@ def _examine_label(tables: Tables, row: Held, release: Release, signals: Signals
         whole.exact.alarms += 1
     if event:
         _name_moved(tables, _report_shift(whole, event, row.owner, release, signals))
-    if row.verdict != NOT_JUDGED:
-        event = _judge(whole, row.verdict, row, release)
-        if event:
-            _report_shortfall(whole.shortfall, event, row.owner, release, signals)
+    event = _judge(whole, row.adaptive, row, release)
+    if event:
+        _report_shortfall(whole.shortfall, event, row.owner, release, signals)
     if row.segment != NO_STREAM and tables.streams[row.segment].seed & SEED_BITS == row.segment_seed:
         _examine_segment(whole, tables.streams[row.segment], row, release, signals)
 
@@ -106,12 +105,11 @@ def _test(stream: Stream, row: Held, release: Release) -> bool:
 
 
 @inner
-def _judge(stream: Stream, verdict: int, row: Held, release: Release) -> int:
+def _judge(stream: Stream, adaptive: int, row: Held, release: Release) -> int:
     # Calibration learns in arrival order, so a rush of traffic or a pause in the labels misleads it for a
     # while even when nothing is wrong with the model.
-    healthy = not (row.served or stream.shift.armed_blocks)
-    grace = _GRACE * release.hold_back + 2.0 * release.pause if healthy else 0.0
-    return judge(stream.shortfall, verdict == MISSED, row.served, row.time, grace)
+    grace = 0.0 if stream.shift.armed_blocks else _GRACE * release.hold_back + 2.0 * release.pause
+    return judge(stream.shortfall, row.served, adaptive, stream.shift.incident.active, row.time, grace)
 
 
 @inner
@@ -122,18 +120,17 @@ def _examine_segment(whole: Stream, segment: Stream, row: Held, release: Release
     _test(segment, row, release)
     _lean(whole, segment)
     if is_busy(whole.shift) or segment.era != whole.era:
-        event = CLOSED if segment.shift.incident.active else 0
+        event = CLOSED if segment.shift.incident.active else NOTHING
         segment.era = whole.era
         start_afresh(segment.shift)
     else:
         event = observe(segment.shift, row.score, row.residual, row.time, row.version)
     if event:
         _report_shift(segment, event, row.segment, release, signals)
-    event = 0
     if whole.shortfall.active:
         event = dismiss(segment.shortfall)
-    elif row.segment_verdict != NOT_JUDGED:
-        event = _judge(segment, row.segment_verdict, row, release)
+    else:
+        event = _judge(segment, row.segment_adaptive, row, release)
     if event:
         _report_shortfall(segment.shortfall, event, row.segment, release, signals)
 

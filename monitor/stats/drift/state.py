@@ -87,9 +87,9 @@ class Held(Protocol):
     segment: Int32
     segment_seed: Int32  # tells the segment from a later one in the same slot
     version: Int32
-    verdict: Int8  # served if there is one, else adaptive
-    segment_verdict: Int8
-    served: bool
+    served: Int8
+    adaptive: Int8
+    segment_adaptive: Int8
     stray: bool  # its turn had passed when it came
 
 
