@@ -30,6 +30,10 @@ docs: $(VENV)/.dev
 
 # Long runs. The tests hold a short form of each.
 
+.PHONY: calibration-benchmark
+calibration-benchmark: $(VENV)/.dev
+	$(BIN)/python -m tests.benchmarks.calibration
+
 .PHONY: replay-speed
 replay-speed: $(VENV)/.dev
 	$(BIN)/python -m tests.benchmarks.replay_speed

@@ -1,7 +1,8 @@
 """One event at a time through the stream, with as little Python around it as will do."""
 
 import struct
-from collections.abc import Iterable, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Sequence
 from math import nan
 from typing import Any
 
@@ -13,7 +14,7 @@ from monitor.calibrator.core import STREAM, Class, Core, checked, label_token
 from monitor.errors import MonitorError
 from monitor.events.batch import EVENT
 from monitor.records import zeros
-from monitor.stats.calibration.schedule import stepper
+from monitor.stats.calibration.schedule import finish, stepper
 from monitor.stats.calibration.scores import LARGEST
 from monitor.stats.steps import ISSUE, NEEDS_CLASS, NEEDS_SET, NO_STREAM, OUTCOME, SCORE, STEP
 
@@ -65,6 +66,7 @@ class OneAtATime:
         self._shape: object = None  # which inputs the last prediction had
         self._state: object = None  # the arrays that the stepper holds
         self._words = np.zeros(0)
+        self._finish: Callable[[], object] = lambda: None  # ends the stepper
 
     def predict_one(
         self,
@@ -169,9 +171,9 @@ class OneAtATime:
         words, outcomes = self._words, self._outcomes
         self._core.calibration.advance(self._inputs, self._steps, words, outcomes[:1], outcomes[1:])
         self._state = state = self._memory.state
-        self._advance = stepper(
-            state, self._inputs, self._steps, words, words.view(np.int64), outcomes
-        ).__next__
+        running = stepper(state, self._inputs, self._steps, words, words.view(np.int64), outcomes)
+        self._finish()
+        self._advance, self._finish = running.__next__, weakref.finalize(self, finish, running, self._steps)
 
 
 _FLOATS = {float, np.float64}

@@ -1,7 +1,9 @@
 import copy
 import doctest
+import gc
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -136,3 +138,14 @@ def test_importing_the_package_does_not_load_the_compiler():
 def test_the_speed_benchmark_times_both_sides():
     assert calibrator_speed.arrays(100, 2000) > 0 < calibrator_speed.one_at_a_time(2000)
     assert calibrator_speed.river(100, 2000) > 0 < calibrator_speed.mapie(5)
+
+
+def test_a_dropped_calibrator_frees_its_memory():
+    calibrator, pools = Calibrator(window=50_000), []
+    for label in range(20_000):
+        calibrator.update_one(calibrator.predict_one(0.0), float(label))
+        if label % 5000 == 10:
+            pools.append(weakref.ref(calibrator._core.calibration.memory.state.pages))
+    del calibrator
+    gc.collect()
+    assert [pool() is None for pool in pools] == [True] * 4

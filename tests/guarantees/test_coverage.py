@@ -70,13 +70,20 @@ def test_controllers_hold_long_run_coverage_where_rolling_cannot(method, delay):
     at = np.arange(300_000)
     labels = np.random.default_rng(3).normal(size=len(at)) * np.exp(at % 6000 / 2000)
     assert benchmark.simulate(labels, delay, "rolling").coverage < 0.85
-    assert benchmark.simulate(labels, delay, method).coverage == pytest.approx(0.9, abs=0.006)
+    # The guarantee is a bounded debt of misses: once that has built up, the target holds.
+    assert benchmark.simulate(labels, delay, method, skip=150_000).coverage == pytest.approx(0.9, abs=0.003)
 
 
 def test_adaptive_pays_back_its_misses_even_when_every_score_beats_the_window():
-    figures = benchmark.simulate(1.0 + np.arange(300_000) % 30_000, 100)
-    assert figures.coverage > 0.895
+    figures = benchmark.simulate(1.0 + np.arange(300_000) % 30_000, 100, skip=150_000)
+    assert figures.coverage == pytest.approx(0.9, abs=0.003)
     assert not figures.infinite
+
+
+def test_one_break_does_not_send_adaptive_far_into_a_heavy_tail():
+    labels = np.random.default_rng(8).standard_t(2, 30_000) * np.repeat([1, 8], 15_000)
+    thresholds = Calibrator().run(np.zeros(len(labels)), labels, delay=400).threshold
+    assert np.nanmax(thresholds) < 5 * np.quantile(np.abs(labels[15_000:]), 0.9)
 
 
 def test_adaptive_holds_coverage_when_the_delay_moves_with_the_errors():

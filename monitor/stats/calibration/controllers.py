@@ -34,6 +34,7 @@ _FAVOUR = 0.22  # log-odds for each faster expert: where losses are even, it hol
 _LEAST_MEMORY, _MEMORY_FLIGHTS = 2000.0, 20.0  # experts are compared over many delays, or they chase cycles
 _SLOW_STEP, _SLOW_GAIN = 0.0003, 0.12  # the integrator's step, and its most times the labels in flight
 _SMOOTHING_FLIGHTS = 2.0  # the integrator is blind to cycles this short, which it could only make worse
+_PATIENCE = 4.0  # the offset, in multiples of the miss rate, that takes the level to zero
 _MOST_OFFSET = 0.5  # tied scores cover too much at any level, which must not wind the integrator up
 
 # `dtaci`, with the constants that Gibbs and Candès suggest.
@@ -139,7 +140,10 @@ def _steer_adaptive(
                 _LEAST_LEVEL * alpha, min(most, expert.level + FAST_STEPS[index] * pace * error)
             )
         level += expert.weight * expert.level
-    track.level = min(level * (1.0 + track.offset / alpha), most)
+    # Close to the window's largest score, a little coverage costs a lot of width. Go there only for a
+    # debt of misses that lasts, and not for the one burst that every break causes.
+    least = _LEAST_LEVEL * (alpha + track.offset / _PATIENCE)
+    track.level = max(least, min(level * (1.0 + track.offset / alpha), most))
 
 
 @inner

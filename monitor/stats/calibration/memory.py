@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -27,7 +27,7 @@ TABLES = {
 
 def copied(rows: Records[Any]) -> Records[Any]:
     """As bytes, numpy copies whole rows; as records it goes field by field."""
-    return np.asarray(rows).view(np.uint8).copy().view(rows.dtype)  # type: ignore[return-value]
+    return cast("Records[Any]", np.frombuffer(bytearray(np.asarray(rows).tobytes()), rows.dtype))
 
 
 def row_counts(stream: Stream) -> dict[str, int]:

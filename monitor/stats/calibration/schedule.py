@@ -9,7 +9,7 @@ import numpy as np
 from monitor.events.batch import Event
 from monitor.records import Floats, Ints, Records
 from monitor.stats.calibration.kernel import Inputs, run_steps
-from monitor.stats.calibration.layout import State
+from monitor.stats.calibration.layout import FIRST, State
 from monitor.stats.compiled import compiled, inner
 from monitor.stats.steps import ISSUE, NO_STREAM, NOT_JUDGED, SCORE, Outcome, Step
 
@@ -114,9 +114,16 @@ def stepper(
     tokens: Ints,
     outcomes: Records[Outcome],
 ) -> Iterator[int]:
-    """Run `steps` anew at each `next`, and give how many are done.
+    """Run the one step anew at each `next`, and give 1 if it is done.
 
     A call would spend microseconds handing some twenty arrays to compiled code. A generator keeps them.
     """
-    while True:
-        yield run_steps(state, inputs, steps, len(steps) - 1, words, tokens, outcomes[:1], outcomes[1:])[0]
+    while steps[0].stream != NO_STREAM:
+        yield run_steps(state, inputs, steps, FIRST, words, tokens, outcomes[:1], outcomes[1:])[0]
+
+
+def finish(running: Iterator[int], steps: Records[Step]) -> None:
+    """End a stepper. numba never frees the arrays of a generator that is dropped half-way."""
+    stream, steps[0].stream = steps[0].stream, NO_STREAM
+    next(running, None)
+    steps[0].stream = stream
