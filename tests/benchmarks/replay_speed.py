@@ -23,6 +23,7 @@ class Run(NamedTuple):
 def write_stream(path, count, *, shuffled=False):
     """Ten predictions a second, each labelled up to half an hour later, so that no id is forgotten."""
     database = duckdb.connect(config={"threads": 1})
+    database.execute("SET enable_progress_bar = false")
     database.execute("CREATE MACRO draw(row, salt) AS (hash(row * 8 + salt) % 1000000 + 0.5) / 1000000")
     # Multiplying by a prime that does not divide the count permutes the rows.
     number = f"range * 7368787 % {count}" if shuffled else "range"
