@@ -24,7 +24,7 @@ from monitor.views.snapshot import Note, Snapshot
 
 _KEY = b"e"
 _NOTES_KEPT = 500
-_BUFFER_BYTES = 48 * 2**20
+_BUFFER_BYTES = 32 * 2**20
 _HELD_ROWS = 500_000
 
 
@@ -63,11 +63,9 @@ class Engine:
     def checkpoint_due(self) -> bool:
         """Memory stays bounded if the caller flushes whenever this is true."""
         streams = self._streams
-        return (
-            streams.join.bytes_used > _BUFFER_BYTES
-            or streams.watch.buffered > _HELD_ROWS
-            or self._router.warmed
-        )
+        # Every checkpoint writes all the streams, so with many of them it pays to take fewer.
+        full = streams.join.bytes_used > _BUFFER_BYTES + streams.saved_bytes
+        return full or streams.watch.buffered > _HELD_ROWS or self._router.warmed
 
     @property
     def sweeping(self) -> bool:

@@ -52,6 +52,7 @@ class Streams:
         }
         self.sources: dict[str, int] = saved["sources"] if saved else {}
         self._segment_count = sum(len(model.segments) for model in self.models.values())
+        self.saved_bytes = 0  # of all streams, at the last checkpoint
         self._stored: dict[int, int] = {}  # by stream: a hash of what the store holds
         for model in self.models.values():
             for segment, stream in model.streams():
@@ -128,10 +129,11 @@ class Streams:
         """Add each changed stream to a checkpoint, and return the list of them all."""
         self.join.flush(writes)
         self.watch.flush(writes)
-        before, self._stored = self._stored, {}
+        before, self._stored, self.saved_bytes = self._stored, {}, 0
         for model in self.models.values():
             for _, stream in model.streams():
                 data = self._dump(stream)
+                self.saved_bytes += len(data)
                 self._stored[stream] = xxhash.xxh3_128_intdigest(data)
                 if before.pop(stream, None) != self._stored[stream]:
                     writes.put(_key(stream), data)

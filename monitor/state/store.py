@@ -12,7 +12,7 @@ import rocksdict
 from monitor.errors import MonitorError
 
 _MB = 2**20
-_CACHE_BYTES = 64 * _MB
+_CACHE_BYTES = 48 * _MB
 _LARGE_BYTES = 60 * _CACHE_BYTES  # filters take about a hundredth of a store
 COMMITS = b"c"
 _REMEDY = "Restore a backup, or move the folder away to start afresh"
@@ -161,7 +161,7 @@ def _options(*, create: bool, large: bool) -> rocksdict.Options:
     options.create_if_missing(create)
     options.set_block_based_table_factory(table)
     options.set_compression_type(rocksdict.DBCompressionType.none())
-    options.set_write_buffer_size(32 * _MB)
+    options.set_write_buffer_size(16 * _MB)
     options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_memtable_whole_key_filtering(True)
     options.set_target_file_size_base(32 * _MB)
