@@ -188,5 +188,5 @@ def _explain(cluster: Cluster, failures: list[Exception]) -> MonitorError:
     cause = next((each for each in failures if not isinstance(each, errors.KafkaTimeoutError)), failures[0])
     return Unreachable(
         f"cannot reach {where} ({cause}). "
-        "If it is running, check the address, and that [kafka.tls] and [kafka.sasl] suit that listener"
+        "If it is running, check the address, and the settings in [kafka.tls] and [kafka.sasl]"
     )

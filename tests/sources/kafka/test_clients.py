@@ -1,4 +1,5 @@
 import base64
+import contextlib
 import json
 import logging
 import threading
@@ -9,7 +10,7 @@ import pytest
 from monitor.config.kafka import Cluster, Sasl, Tls
 from monitor.config.types import Secret
 from monitor.errors import MonitorError
-from monitor.sources.kafka.clients import Unreachable, open_admin, open_consumer, open_producer
+from monitor.sources.kafka.clients import Refused, Unreachable, open_admin, open_consumer, open_producer
 from tests.support.kafka import PASSWORD, USER, make_certificate
 from tests.support.servers import free_port, wait_for
 
@@ -47,9 +48,13 @@ def test_mutual_tls(broker):
     [("SCRAM-SHA-512", "refused the user monitor"), ("SCRAM-SHA-256", "does not offer")],
 )
 def test_a_refused_sign_in_names_its_cause(broker, tmp_path, mechanism, says):
-    with pytest.raises(MonitorError, match=says) as raised:
-        open_consumer(signing_in(broker, tmp_path, mechanism, "mistyped"))
-    assert not isinstance(raised.value, Unreachable)
+    def attempt():
+        # The client loses the broker's answer if it reads the hang-up with it. The daemon tries again too.
+        with contextlib.suppress(Unreachable):
+            open_consumer(signing_in(broker, tmp_path, mechanism, "mistyped"), bootstrap_timeout_ms=2000)
+
+    with pytest.raises(Refused, match=says) as raised:
+        wait_for(attempt, "a refusal")
     assert "mistyped" not in str(raised.value)
 
 
