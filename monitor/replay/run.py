@@ -65,7 +65,9 @@ def _replay(files: Files, settings: Settings, progress: Progress) -> Summary:
     if files.report:
         from monitor.export.page import report_html
 
-        page = report_html(snapshot, history, tally.episodes, printable(files.predictions.name))
+        page = report_html(
+            snapshot, history, tally.episodes, printable(files.predictions.name), timed=events.timed
+        )
         files.report.write_text(page, "utf-8")
     return summarise(snapshot, tally, events, settings)
 

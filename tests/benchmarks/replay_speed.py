@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
+
 from tests.benchmarks.calibrator_speed import Row, mapie
 
 
