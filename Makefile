@@ -25,6 +25,7 @@ format: $(VENV)/.dev
 .PHONY: dashboards
 dashboards: $(VENV)/.dev
 	$(BIN)/python -m deploy.grafana.source.build
+
 docs: $(VENV)/.dev
 	$(BIN)/python -m tests.config.reference
 
@@ -34,15 +35,15 @@ docs: $(VENV)/.dev
 calibration-benchmark: $(VENV)/.dev
 	$(BIN)/python -m tests.benchmarks.calibration
 
-.PHONY: replay-speed
-replay-speed: $(VENV)/.dev
-	$(BIN)/python -m tests.benchmarks.replay_speed
+.PHONY: bench
+bench: $(VENV)/.bench
+	$(BIN)/python -m tests.benchmarks.speed $(OPTIONS)
 
 .PHONY: faults soak
 faults: $(VENV)/.dev
 	$(BIN)/python -m tests.benchmarks.faults --seed $(SEED)
 
-soak: $(VENV)/.dev
+soak: $(VENV)/.bench
 	$(BIN)/python -m tests.benchmarks.soak
 
 .PHONY: fuzz
@@ -53,9 +54,7 @@ fuzz: $(VENV)/.dev
 image-check: $(VENV)/.dev
 	$(BIN)/pytest -s tests/deploy/image_check.py
 
-.PHONY: kafka-speed kafka-outage
-kafka-speed: $(VENV)/.bench
-	$(BIN)/python -m tests.benchmarks.kafka_speed --long
+.PHONY: kafka-outage
 kafka-outage: $(VENV)/.dev
 	$(BIN)/python -m tests.benchmarks.kafka_outage
 

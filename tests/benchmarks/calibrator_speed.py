@@ -1,26 +1,18 @@
 """`Calibrator` beside river and MAPIE, in labels per CPU-second.
 
 Every label is predicted, judged and learned. The peers wrap a model that costs nothing, so that only
-their conformal work is timed. Run with `python -m tests.benchmarks.calibrator_speed`.
+their conformal work is timed.
 """
 
 import time
 import warnings
-from typing import NamedTuple
 
 import numpy as np
 
 from monitor import Calibrator
+from tests.benchmarks.table import against
 
 REPEATS = 3
-
-
-class Row(NamedTuple):
-    name: str
-    ours: float
-    peer: float
-    ratio: float
-    target: float
 
 
 def _rate(work, count):
@@ -98,7 +90,7 @@ def mapie(count):
 
 
 def rows(scale=1.0):
-    """(name, ours, peer, ratio, target) for each row. `scale` shrinks the runs, but not the windows."""
+    """`scale` shrinks the runs, but not the windows."""
     many, some, few = int(1_000_000 * scale), int(200_000 * scale), int(2000 * scale)
     small = arrays(1000, many)
     measured = [
@@ -107,9 +99,4 @@ def rows(scale=1.0):
         ("Calibrator, window 1,000,000, against itself at 1,000", arrays(1_000_000, many), small, 0.25),
         ("Calibrator, one event a call, against MAPIE with ACI", one_at_a_time(some), mapie(few), 50),
     ]
-    return [Row(name, ours, peer, ours / peer, target) for name, ours, peer, target in measured]
-
-
-if __name__ == "__main__":
-    for row in rows():
-        print(f"{row.name:56} {row.ours:12,.0f} {row.peer:12,.0f} {row.ratio:7.2f} (target {row.target})")
+    return [against(*row) for row in measured]

@@ -21,18 +21,49 @@ class Shape:
     late: int = 100_000
     classes: int = 0
     models: int = 1
+    name: str = "model"
 
 
-class Load:
+class Traffic:
     """Step `n` is prediction `n`, then the label of prediction `n - late`, where each exists."""
 
-    def __init__(self, broker, shape):
-        self.broker, self.shape = broker, shape
-        self.topics = [broker.create_topic(unique(kind), PARTITIONS) for kind in ("predictions", "labels")]
-        self.sent = self.labels = 0
+    def __init__(self, shape, topics=("predictions", "labels")):
+        self.shape, self.topics = shape, topics
         self._start = int(time.time() - (shape.predictions + shape.late) * _SPACING)
         self._random = np.random.default_rng(0)
         self._outputs, self._truths = self._variants()
+
+    def messages(self, start, stop):
+        shape, found = self.shape, []
+        errors = self._random.normal(size=stop - start).round(4).tolist()
+        for step, error in zip(range(start, stop), errors, strict=True):
+            stamp = self._start * 1000 + round(step * _SPACING * 1000)
+            if step < shape.predictions:
+                fields = {"model": f"{shape.name}-{step % shape.models}"} | self._outputs[step % _VARIANTS]
+                found.append(_message(self.topics[0], step, stamp, fields))
+            if (number := step - shape.late) >= 0:
+                truth = self._truths[number % _VARIANTS]
+                label = truth if shape.classes else round(truth + error, 4)
+                found.append(_message(self.topics[1], number, stamp, {"label": label}))
+        return found
+
+    def _variants(self):
+        if not self.shape.classes:
+            values = self._random.normal(20, 5, _VARIANTS).round(4).tolist()
+            return [{"prediction": value} for value in values], values
+        names = [f"c{number}" for number in range(self.shape.classes)]
+        tables = self._random.dirichlet(np.full(len(names), 3 / len(names)), _VARIANTS)
+        outputs = [
+            msgspec.json.encode(dict(zip(names, row.round(5).tolist(), strict=True))) for row in tables
+        ]
+        truths = [names[self._random.choice(len(names), p=row)] for row in tables]
+        return [{"probabilities": msgspec.Raw(output)} for output in outputs], truths
+
+
+class Load(Traffic):
+    def __init__(self, broker, shape):
+        super().__init__(shape, [broker.create_topic(unique(kind), PARTITIONS) for kind in "pl"])
+        self.broker, self.sent, self.labels = broker, 0, 0
 
     def settings(self, group, extra=""):
         """The default settings but for the topics. `extra` is more TOML."""
@@ -55,20 +86,6 @@ class Load:
         with self.broker.admin() as admin:
             admin.delete_topics(self.topics)
 
-    def messages(self, start, stop):
-        shape, found = self.shape, []
-        errors = self._random.normal(size=stop - start).round(4).tolist()
-        for step, error in zip(range(start, stop), errors, strict=True):
-            stamp = self._start * 1000 + round(step * _SPACING * 1000)
-            if step < shape.predictions:
-                fields = {"model": f"model-{step % shape.models}"} | self._outputs[step % _VARIANTS]
-                found.append(_message(self.topics[0], step, stamp, fields))
-            if (number := step - shape.late) >= 0:
-                truth = self._truths[number % _VARIANTS]
-                label = truth if shape.classes else round(truth + error, 4)
-                found.append(_message(self.topics[1], number, stamp, {"label": label}))
-        return found
-
     @contextmanager
     def sender(self):
         from confluent_kafka import Producer  # comes with Quix Streams, and is ten times as quick
@@ -86,18 +103,6 @@ class Load:
 
         yield send
         assert not producer.flush(300)
-
-    def _variants(self):
-        if not self.shape.classes:
-            values = self._random.normal(20, 5, _VARIANTS).round(4).tolist()
-            return [{"prediction": value} for value in values], values
-        names = [f"c{number}" for number in range(self.shape.classes)]
-        tables = self._random.dirichlet(np.full(len(names), 3 / len(names)), _VARIANTS)
-        outputs = [
-            msgspec.json.encode(dict(zip(names, row.round(5).tolist(), strict=True))) for row in tables
-        ]
-        truths = [names[self._random.choice(len(names), p=row)] for row in tables]
-        return [{"probabilities": msgspec.Raw(output)} for output in outputs], truths
 
 
 def _message(topic, number, stamp, fields):

@@ -1,14 +1,9 @@
-"""The Kafka daemon beside Quix Streams on one broker: `python -m tests.benchmarks.kafka_speed [--long]`.
+"""The Kafka daemon beside Quix Streams on one broker.
 
 Rates are messages per CPU-second of the whole process, its last checkpoint included, less its start-up.
-It reads /proc, so it needs Linux.
 """
 
-import argparse
 import json
-import os
-import re
-import resource
 import subprocess
 import sys
 import tempfile
@@ -19,22 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tests.benchmarks.http_speed import intake_rate
 from tests.benchmarks.kafka_load import Load, Shape
+from tests.benchmarks.processes import cpu_of_children, cpu_so_far, matched, peak_megabytes, start_up_seconds
+from tests.benchmarks.table import against, under
 from tests.support.daemon import Daemon
-from tests.support.kafka import Broker, unique
+from tests.support.kafka import unique
 from tests.support.servers import wait_for
-
-_MATCHED = re.compile(r'^conformal_labels_total\{[^}]*outcome="matched"[^}]*\} (\S+)', re.MULTILINE)
-
-
-class Row(NamedTuple):
-    """The target is met when `ratio` reaches it. For a limit, `peer` is the limit and `ratio` the room."""
-
-    name: str
-    ours: float
-    peer: float
-    ratio: float
-    target: float
 
 
 class Run(NamedTuple):
@@ -42,34 +28,36 @@ class Run(NamedTuple):
     megabytes: float
 
 
-def rows(broker, scale=1.0, long=False):
-    """`scale` shrinks every input. `long` adds ten million pending predictions."""
-
+def rows(broker, scale):
     def shape(predictions, late, **options):
         return Shape(int(predictions * scale), int(late * scale), **options)
 
     cases = {
         "regression": shape(600_000, 100_000),
+        "regression, small": shape(60_000, 10_000),
         "10 classes": shape(400_000, 100_000, classes=10),
         "1,000 classes": shape(20_000, 5000, classes=1000),
         "1,000 streams": shape(600_000, 100_000, models=1000),
     }
-    found = []
+    rates = {}
     for name, case in cases.items():
         load = Load(broker, case).fill()
-        found.append(_against(f"Kafka, {name} (messages/CPU-s)", run_daemon(load).rate, run_peer(load), 2.5))
+        rates[name] = run_daemon(load).rate
+        yield against(f"Kafka, {name}, against Quix Streams", rates[name], run_peer(load), 2.5)
+        yield against(f"HTTP, {name}, against Kafka", intake_rate(case), rates[name], 1)
+        if name == "regression":
+            ours, peer = run_daemon(load, "[failover]").rate, run_peer(load, exactly_once=True)
+            yield against("Kafka with the changelog, against Quix Streams, exactly-once", ours, peer, 2)
         if case.models > 1:
-            found.append(_under("Slowest scrape of 1,000 streams, full load (s)", slowest_scrape(load), 0.5))
+            yield under("Slowest scrape of 1,000 streams under full load (s)", slowest_scrape(load), 0.5)
         load.delete()
-    rate = found[0].ours
-    latency, idle = live(broker, rate / 2, 20 * scale)
-    found.append(_under("Label to gauge at half load, 99th percentile (s)", latency, 1.0))
-    found.append(_under("Idle (% of a core)", 100 * idle, 2.0))
-    if long:
-        run = with_many_pending(broker, shape(11_000_000, 10_000_000))
-        found.append(_against("Kafka, 10 million pending (messages/CPU-s)", run.rate, rate, 0.5))
-        found.append(_under("Kafka, 10 million pending (MB resident)", run.megabytes, 600))
-    return found
+    latency, idle = live(broker, rates["regression"] / 2, 20 * scale)
+    yield under("Label to gauge at half load, 99th percentile (s)", latency, 1.0)
+    yield under("Idle (% of a core)", 100 * idle, 2.0)
+    many = shape(11_000_000, 10_000_000)
+    run = with_many_pending(broker, many)
+    yield against(f"Kafka, {many.late:,} pending, against itself", run.rate, rates["regression"], 0.5)
+    yield under(f"Kafka, {many.late:,} pending (MB resident)", run.megabytes, 600)
 
 
 def run_daemon(load, extra=""):
@@ -108,9 +96,9 @@ def slowest_scrape(load):
 
     def scraped_all():
         started = time.monotonic()
-        matched = _matched(daemon)
+        count = matched(daemon)
         seconds.append(time.monotonic() - started)
-        return matched == load.labels
+        return count == load.labels
 
     with tempfile.TemporaryDirectory() as folder, Daemon(Path(folder), load.settings(unique("s"))) as daemon:
         wait_for(scraped_all, "every label", timeout=1800, interval=1.0)
@@ -137,7 +125,7 @@ def live(broker, rate, seconds):
 
     def seen_all():
         finished = producing.done()
-        seen.append((_matched(daemon), time.monotonic()))
+        seen.append((matched(daemon), time.monotonic()))
         return finished and seen[-1][0] == load.labels
 
     with tempfile.TemporaryDirectory() as folder, Daemon(Path(folder), load.settings(unique("s"))) as daemon:
@@ -147,9 +135,9 @@ def live(broker, rate, seconds):
             wait_for(seen_all, "every label", timeout=600, interval=0.05)
             producing.result()
         time.sleep(seconds / 5)
-        before = _cpu_so_far(daemon)
+        before = cpu_so_far(daemon)
         time.sleep(seconds)
-        idle = (_cpu_so_far(daemon) - before) / seconds
+        idle = (cpu_so_far(daemon) - before) / seconds
     load.delete()
     counts, times = np.array(seen).T
     delays = [times[counts.searchsorted(count)] - when for count, when in sent if count]
@@ -157,8 +145,8 @@ def live(broker, rate, seconds):
 
 
 def _measure(daemon, load, group, messages):
-    start_up = _start_up_seconds()
-    before = _cpu_of_children()
+    start_up = start_up_seconds()
+    before = cpu_of_children()
     with daemon, load.broker.admin() as admin:
         # Watching the group costs the daemon nothing, as scraping it would.
         def finished():
@@ -166,10 +154,10 @@ def _measure(daemon, load, group, messages):
             return sum(at.offset for at in admin.list_group_offsets(group)[group].values()) == load.sent
 
         wait_for(lambda: "ready" in daemon.log and _coordinated(finished), "the last record", 3600, 0.5)
-        wait_for(lambda: _matched(daemon) == load.labels, "every label to show as matched", 30, 1.0)
-        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())
+        wait_for(lambda: matched(daemon) == load.labels, "every label to show as matched", 30, 1.0)
+        peak = peak_megabytes(daemon)
         assert daemon.stop() == 0, daemon.log
-    return Run(messages / (_cpu_of_children() - before - start_up), int(peak[1]) / 1024)
+    return Run(messages / (cpu_of_children() - before - start_up), peak)
 
 
 def _coordinated(check):
@@ -179,53 +167,3 @@ def _coordinated(check):
         return check()
     except RetriableError:  # a new broker has no group coordinator yet
         return False
-
-
-def _start_up_seconds():
-    """The least of two starts and stops with no input: the first may have to compile."""
-    seconds = []
-    for _ in range(2):
-        before = _cpu_of_children()
-        with tempfile.TemporaryDirectory() as folder, Daemon(Path(folder)) as daemon:
-            daemon.stop()
-        seconds.append(_cpu_of_children() - before)
-    return min(seconds)
-
-
-def _matched(daemon):
-    return sum(map(float, _MATCHED.findall(daemon.http.get("/metrics").raise_for_status().text)))
-
-
-def _cpu_of_children():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def _cpu_so_far(daemon):
-    fields = Path(f"/proc/{daemon.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def _against(name, ours, peer, target):
-    return Row(name, ours, peer, ours / peer, target)
-
-
-def _under(name, ours, limit):
-    return Row(name, ours, limit, limit / max(ours, 1e-9), 1.0)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--long", action="store_true", help="add the run with ten million pending")
-    parser.add_argument("--scale", type=float, default=1.0, help="shrink or grow every input")
-    options = parser.parse_args()
-    with Broker() as broker:
-        found = rows(broker, options.scale, options.long)
-    print(f"{'':52}{'ours':>12}{'peer/limit':>12}{'ratio':>8}{'target':>8}")
-    for name, ours, peer, ratio, target in found:
-        figures = "".join(f"{value:12,.{0 if value >= 100 else 2}f}" for value in (ours, peer))
-        print(f"{name:52}{figures}{ratio:8.2f}{target:8.2f}  {'met' if ratio >= target else 'MISSED'}")
-
-
-if __name__ == "__main__":
-    main()

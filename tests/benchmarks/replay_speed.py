@@ -1,7 +1,4 @@
-"""`replay` beside MAPIE with ACI, in rows per CPU-second of the whole process.
-
-Run with `python -m tests.benchmarks.replay_speed [SCALE]`.
-"""
+"""`replay` beside MAPIE with ACI, in rows per CPU-second of the whole process."""
 
 import json
 import os
@@ -13,7 +10,8 @@ from typing import NamedTuple
 
 import duckdb
 
-from tests.benchmarks.calibrator_speed import Row, mapie
+from tests.benchmarks.calibrator_speed import mapie
+from tests.benchmarks.table import against
 
 
 class Run(NamedTuple):
@@ -49,7 +47,6 @@ def measure(count, *options, shuffled=False):
 
 
 def rows(scale=1.0):
-    """(name, ours, peer, ratio, target) for each row."""
     count = int(1_000_000 * scale)
     measure(1000)  # fills the cache of compiled code
     small, large = measure(count), measure(10 * count)
@@ -67,9 +64,4 @@ def rows(scale=1.0):
             10 / 12,
         ),
     ]
-    return [Row(name, ours, peer, ours / peer, target) for name, ours, peer, target in measured]
-
-
-if __name__ == "__main__":
-    for row in rows(*map(float, sys.argv[1:])):
-        print(f"{row.name:60} {row.ours:10,.0f} {row.peer:10,.0f} {row.ratio:7.2f} (target {row.target:.3g})")
+    return [against(*row) for row in measured]

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks.kafka_load import Load, Shape
+from tests.benchmarks.processes import matched
 from tests.support.daemon import Daemon
 from tests.support.kafka import Broker, unique
 from tests.support.servers import wait_for
@@ -27,17 +28,13 @@ def soak(broker, folder, events):
     with Daemon(folder, load.settings(group, more)) as daemon:
         for start in range(0, step * _SAMPLES, step):
             load.fill(start, start + step)
-            wait_for(lambda: _matched(daemon) == load.labels, "the daemon to catch up", 600, 0.2)
+            wait_for(lambda: matched(daemon) == load.labels, "the daemon to catch up", 600, 0.2)
             resident = daemon.scrape().samples
             memory = next(each.value for each in resident if each.name == "process_resident_memory_bytes")
             changelog = broker.folder / "data" / f"{group}.changelog.default-0"
             samples.append((memory / 2**20, _megabytes(daemon.state), _megabytes(changelog, "*.log")))
         assert daemon.stop() == 0
     return samples
-
-
-def _matched(daemon):
-    return daemon.scrape().total("labels_total", outcome="matched")
 
 
 def _megabytes(folder, pattern="*"):
