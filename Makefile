@@ -46,6 +46,10 @@ faults: $(VENV)/.dev
 soak: $(VENV)/.bench
 	$(BIN)/python -m tests.benchmarks.soak
 
+.PHONY: alert-quality
+alert-quality: $(VENV)/.dev
+	$(BIN)/python -m tests.benchmarks.alerts --seed $(SEED)
+
 .PHONY: fuzz
 fuzz: $(VENV)/.dev
 	$(BIN)/python -m tests.benchmarks.fuzz --seconds 600 --seed $(SEED)

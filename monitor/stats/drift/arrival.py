@@ -128,7 +128,7 @@ def _close_widths(model: Model, time: float) -> int:
         widths.count = 0  # nothing but points and empty sets: no ratio can be taken of that
         return 0
     swings.sums[SIZE], model.width_sum = BLOCK * math.log(model.width_sum / BLOCK), 0.0
-    event = advance(widths, time, True)
+    event = advance(widths, time, 1.0)
     if widths.settled:
         widths.settled, swings.anchored = False, 0.0
     return event

@@ -51,6 +51,7 @@ def reviewed(delays: Delays, current: float, now: float, waited: float) -> float
     high = _quantile(delays, 0.99, 1)
     spread = high - _quantile(delays, 0.1, 0)
     wanted, chosen = min(high + 0.25 * spread, delays.most + 0.05 * spread), current
+    wanted += _SHORTEST  # a fixed delay is not quite fixed once its two times are rounded
     if current == np.inf:
         # The first labels are the quick ones: slower ones must have had time to show.
         if waited < high + spread:

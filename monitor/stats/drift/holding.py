@@ -173,7 +173,7 @@ def _open_pause(holding: Holding) -> None:
         pause.start, pause.length = holding.quiet_since - holding.hold_back, now - holding.quiet_since
         pause.wait_until = now + max(pause.length, holding.hold_back, 1.0)
         pause.due = pause.paid = pause.late = 0.0
-        pause.jumped = False
+        pause.jumped, pause.backlog = False, _BACKLOG  # its first labels cannot show that they are in order
     # Erring low: to wait for labels that never come would leave the tests idle.
     pause.due += 0.95 * labels - 2.0 * math.sqrt(labels)
 

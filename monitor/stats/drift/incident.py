@@ -90,17 +90,17 @@ def count_value(incident: Incident, time: float, version: int) -> bool:
 
 
 @inner
-def advance(incident: Incident, time: float, armed: bool) -> int:
-    """Close a block, and give the event to signal. Nothing opens or escalates unless `armed`."""
+def advance(incident: Incident, time: float, needed: float) -> int:
+    """Close a block, and give the event to signal. A move must pass `needed` times its bar to count."""
     swings = incident.swings
-    close_block(swings)
+    close_block(swings, not incident.active)
     _keep_time(incident)
     incident.count = 0
     incident.age += 1
-    feature, window = _strongest(incident)
+    feature, window = _strongest(incident, needed)
     if feature < 0 and _has_worsened(incident):
         feature, window = SIZE, 1
-    if feature >= 0 and armed:
+    if feature >= 0 and needed < np.inf:
         return _begin(incident, feature, window, time)
     if incident.muted and incident.age >= RING:
         incident.muted, incident.settled = False, True
@@ -126,11 +126,17 @@ def _present_move(incident: Incident) -> float:
 
 
 @inner
+def blocks_changed(incident: Incident) -> int:
+    """The latest blocks that describe the incident. At first there are too few to leave one out."""
+    return incident.swings.filled + (incident.age == 0)
+
+
+@inner
 def describe(incident: Incident, signal: Signal) -> None:
     signal.changed, signal.feature, signal.upward = incident.changed, incident.feature, incident.move > 0.0
     signal.gradual, signal.new_version = incident.gradual, incident.new_version
-    signal.count = incident.swings.filled * BLOCK
-    signal.value = mean(incident.swings, incident.feature, 0, incident.swings.filled)
+    signal.count = blocks_changed(incident) * BLOCK
+    signal.value = mean(incident.swings, incident.feature, 0, blocks_changed(incident))
     signal.usual = incident.before[incident.feature]
 
 
@@ -148,9 +154,9 @@ def _keep_time(incident: Incident) -> None:
 
 
 @inner
-def _strongest(incident: Incident) -> tuple[int, int]:
+def _strongest(incident: Incident, needed: float) -> tuple[int, int]:
     """The feature and window furthest past their bar, or -1. While open, only a move for the worse counts."""
-    best, found, found_window = 1.0, -1, -1
+    best, found, found_window = needed, -1, -1
     for feature in range(FEATURES):
         # A change of size or bias moves the later features too, and is the better description.
         if found >= 0 and feature >= TAIL:
@@ -212,7 +218,7 @@ def _begin(incident: Incident, feature: int, window: int, time: float) -> int:
     incident.new_version = incident.version_block > 0 and swings.blocks - incident.version_block <= span + 2
     incident.age, incident.since = 0, time
     # From here on, moves are measured from the new level, without the block in which it changed.
-    swings.filled, swings.weight = max(span - 1, 1), 0.0
+    swings.filled, swings.weight = span - 1, 0.0
     return NOTHING if incident.muted else event
 
 
@@ -222,7 +228,7 @@ def _blocks_since_change(swings: Swings, feature: int, window: int) -> int:
     best, span, total = 0.0, SPANS[window], 0.0
     for block in range(swings.filled):
         total += (swings.ring[feature, block] - swings.bases[feature, window]) * swings.moves[feature, window]
-        if block + 1 >= SPANS[window] // 2 and total > 0.0 and total * total / (block + 1) > best:
+        if block + 1 >= max(SPANS[window] // 2, 2) and total > 0.0 and total * total / (block + 1) > best:
             best, span = total * total / (block + 1), block + 1
     return int(span)
 

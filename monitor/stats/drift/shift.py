@@ -12,7 +12,15 @@ import numpy as np
 from monitor.records import Floats, record_dtype
 from monitor.stats.compiled import inner
 from monitor.stats.drift.bars import BIAS, MISSES, PREDICTIONS, SIZE, TAIL, TAIL_UNIT
-from monitor.stats.drift.incident import INCIDENT, MEMORY, RECENT, Incident, advance, count_value
+from monitor.stats.drift.incident import (
+    INCIDENT,
+    MEMORY,
+    RECENT,
+    Incident,
+    advance,
+    blocks_changed,
+    count_value,
+)
 from monitor.stats.drift.signals import NOTHING, PAGED
 from monitor.stats.drift.swings import BLOCK, FEATURES, RING, mean
 
@@ -20,6 +28,7 @@ SAMPLE = 256
 _STRIDE = 6  # every sixth value is sampled, so that the sample spans the ring
 _SAMPLE_WEIGHT = 10.0  # in blocks
 _ARMED_BLOCKS = 3 * RING  # an alarm comes before the windows have filled, and must outlast them
+_WHILE_WAITING = 1.6
 _THRESHOLD_MEMORY = 16.0  # samples
 _SATURATED = 1.2  # a level so far from the sample that ranks would miss a further move
 _LARGEST = float(np.finfo(np.float32).max)
@@ -53,8 +62,11 @@ def arm(shift: Shift) -> None:
 
 
 @inner
-def is_armed(shift: Shift, time: float) -> bool:
-    return shift.armed_blocks > 0 or time < shift.armed_until
+def _bars_needed(shift: Shift, time: float) -> float:
+    """Nothing opens without an alarm. One that arms for a time may see any number of blocks, so asks more."""
+    if shift.armed_blocks:
+        return 1.0
+    return _WHILE_WAITING if time < shift.armed_until else np.inf
 
 
 @inner
@@ -73,8 +85,8 @@ def start_afresh(shift: Shift) -> None:
 @inner
 def miss_rate(shift: Shift, blocks: int) -> float:
     """Of the threshold from before the incident, over the latest blocks."""
-    swings = shift.incident.swings
-    return mean(swings, MISSES, 0, min(blocks, swings.filled)) * _miss_unit(shift)
+    incident = shift.incident
+    return mean(incident.swings, MISSES, 0, min(blocks, blocks_changed(incident))) * _miss_unit(shift)
 
 
 @inner
@@ -99,7 +111,7 @@ def observe(shift: Shift, score: float, residual: float, time: float, version: i
 def _close_block(shift: Shift, time: float) -> int:
     incident, swings = shift.incident, shift.incident.swings
     shift.armed_blocks = max(shift.armed_blocks - 1, 0)
-    event = advance(incident, time, is_armed(shift, time))
+    event = advance(incident, time, _bars_needed(shift, time))
     blocks = (shift.seen - SAMPLE) // BLOCK
     if incident.settled:
         incident.settled = False

@@ -59,8 +59,9 @@ def spread(swings: Swings, feature: int, window: int) -> float:
 
 
 @inner
-def close_block(swings: Swings) -> None:
-    _push(swings)
+def close_block(swings: Swings, calm: bool) -> None:
+    """The anchor learns only while the stream is `calm`."""
+    _push(swings, calm)
     for window in range(WINDOWS):
         _compare(swings, window)
     young = swings.blocks < RING // 2
@@ -76,19 +77,19 @@ def close_block(swings: Swings) -> None:
 
 
 @inner
-def _push(swings: Swings) -> None:
+def _push(swings: Swings, calm: bool) -> None:
     swings.blocks += 1
     full = swings.filled == RING
     if full:
         swings.weight = min(swings.weight + 1.0, _LEVEL_MEMORY)
-        swings.anchored += 1.0
+        swings.anchored += calm
     else:
         swings.filled += 1
     ring = swings.ring
     for feature in range(FEATURES):
         if full:
             swings.level[feature] += (ring[feature, RING - 1] - swings.level[feature]) / swings.weight
-            if swings.anchored <= _ANCHOR_MEMORY:
+            if calm and swings.anchored <= _ANCHOR_MEMORY:
                 swings.anchor[feature] += (ring[feature, RING - 1] - swings.anchor[feature]) / swings.anchored
         for block in range(RING - 1, 0, -1):
             ring[feature, block] = ring[feature, block - 1]
