@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.join.chains import append_row
+from monitor.join.keys import Sieve, store_keys
 from monitor.join.rows import END, ENTRY, PARTY, ROW, STORED_WORDS, TIMER, USED, Entry, Memory
 from monitor.records import Bools, Ints, Records, grown, zeros
 from monitor.state.store import Reader, Writes
 from monitor.stats.compiled import compiled, inner
 from monitor.stats.steps import STEP
 
-PREFIX = b"j"
-KEY = np.dtype([("prefix", "S1"), ("key", ">u8"), ("key_high", "<i8")])
 _PACKED_AT_ONCE = 1024  # few enough to stay in the processor's cache
 _NOWHERE = 0  # an entry that stays empty, for records that have no id
 
@@ -25,6 +24,7 @@ class Table:
         """`stored` is how many ids the store holds."""
         self._store = store
         self.stored = stored
+        self._sieve = Sieve(store, stored)
         self._buckets = np.zeros(1024, np.int32)
         words = np.zeros(1024)
         self.memory = Memory(
@@ -67,7 +67,8 @@ class Table:
             )
         places = _place(self.memory, self._buckets, keys, highs, wanted)
         if self.stored:
-            self._read(np.arange(known, self.memory.used[0].entries))
+            new = self.memory.entries["key"][known : self.memory.used[0].entries]
+            self._read(known + np.flatnonzero(self._sieve.may_hold(new)))
         return places
 
     def append(self, keys: Ints, highs: Ints, rows: Sequence[Ints]) -> None:
@@ -82,6 +83,8 @@ class Table:
         emptied = entries["first"] == END
         writes.deletes += self._keys(np.flatnonzero(entries["stored"] & emptied))
         changed = self._by_key(np.flatnonzero(entries["changed"] & ~emptied))
+        self._sieve.renew(self.stored, effort=len(changed) // 2 + 1000)
+        self._sieve.add(entries["key"][changed])
         writes.keys += self._keys(changed)
         for first in range(0, len(changed), _PACKED_AT_ONCE):
             packed, ends = _pack(self.memory, self._row_words(), changed[first : first + _PACKED_AT_ONCE])
@@ -110,11 +113,7 @@ class Table:
         return places[np.argsort(self.memory.entries["key"][places].view(np.uint64))]
 
     def _keys(self, places: Ints) -> list[bytes]:
-        keys = np.empty(len(places), KEY)
-        keys["prefix"] = PREFIX
-        keys["key"] = self.memory.entries["key"][places].view(np.uint64)
-        keys["key_high"] = self.memory.entries["key_high"][places]
-        return keys.view(f"V{KEY.itemsize}").tolist()  # type: ignore[no-any-return]
+        return store_keys(self.memory.entries["key"][places], self.memory.entries["key_high"][places])
 
     def _row_words(self) -> Ints:
         return np.asarray(self.memory.rows).view(np.int64).reshape(len(self.memory.rows), -1)

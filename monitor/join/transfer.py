@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from monitor.join.keys import KEY, PREFIX
 from monitor.join.rows import ANY_MODEL, COUNTED, ROW, STORED_WORDS, WAITING, Party
-from monitor.join.table import KEY, PREFIX
 from monitor.records import Ints, Records
 from monitor.state.store import Reader, after
 
@@ -46,4 +46,4 @@ def rows_for(
             timers.add((since, row["owner"].item()))
         if kept:
             _, low, high = np.frombuffer(key, KEY).item()
-            yield int(np.uint64(low).view(np.int64)), high, np.concatenate(kept), timers
+            yield low, high, np.concatenate(kept), timers
