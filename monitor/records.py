@@ -14,6 +14,9 @@ Bools = NDArray[np.bool_]
 Int32 = Annotated[int, np.int32]
 Int8 = Annotated[int, np.int8]
 
+# State to store: numbers, text, bytes, None, lists, dicts and arrays. Tuples come back as lists.
+Saved = dict[str, Any]
+
 Row_co = TypeVar("Row_co", covariant=True)
 Row = TypeVar("Row")
 Scalar = TypeVar("Scalar", bound=np.generic)
@@ -51,6 +54,16 @@ def record_dtype(protocol: type) -> np.dtype[Any]:
 
 def zeros(dtype: np.dtype[Any], count: int) -> Records[Any]:
     return cast("Records[Any]", np.zeros(count, dtype))
+
+
+def conform(saved: Any, dtype: np.dtype[Any]) -> Records[Any]:
+    """Saved rows in today's layout. Fields go by name, and new ones start at zero."""
+    if saved.dtype == dtype:
+        return np.frombuffer(saved, dtype)  # type: ignore[return-value]
+    rows = zeros(dtype, len(saved))
+    for name in set(saved.dtype.names) & set(dtype.names or ()):
+        rows[name] = saved[name]
+    return rows
 
 
 def plain(rows: Records[Row]) -> list[Row]:

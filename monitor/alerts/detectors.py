@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from monitor.config.alerts import Detector
-from monitor.state.codec import Saved
+from monitor.records import Saved
 
 # river's objects can be saved only by pickling, so each is kept a function of a bounded list of scores:
 # it starts afresh at an alarm, and from the newer half of the list when that is full.

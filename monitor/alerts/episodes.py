@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from monitor.alerts.wording import Words, worded
-from monitor.state.codec import Saved
+from monitor.records import Saved
 from monitor.stats.drift.signals import (
     ALERTS,
     CLOSED,

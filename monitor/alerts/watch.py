@@ -12,8 +12,8 @@ from monitor.alerts.tuning import blank_model, clear_model, clear_stream, tune_m
 from monitor.alerts.viewing import Views
 from monitor.config.alerts import Detector
 from monitor.config.settings import ModelSettings
-from monitor.records import Records, grown, joined, zeros
-from monitor.state.codec import Saved, conform, decode, encode
+from monitor.records import Records, Saved, conform, grown, joined, zeros
+from monitor.state.codec import decode, encode
 from monitor.state.store import Reader, Writes
 from monitor.state.timeline import Timeline
 from monitor.stats.drift.arrival import arrive

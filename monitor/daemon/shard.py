@@ -13,7 +13,8 @@ from monitor.engine.engine import Change, Engine, Result, UnknownModelError
 from monitor.errors import UnavailableError
 from monitor.events.batch import Batch, empty_batch
 from monitor.export.history import History
-from monitor.state.codec import Saved, decode, encode
+from monitor.records import Saved
+from monitor.state.codec import decode, encode
 from monitor.state.formats import POSITIONS, check_format, stamp_format
 from monitor.state.journal import Journal
 from monitor.state.store import Store, StoreError, Writes

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.events.batch import Batch
-from monitor.records import Floats, Ints, Records, grown, record_dtype, zeros
-from monitor.state.codec import Saved, conform
+from monitor.records import Floats, Ints, Records, Saved, conform, grown, record_dtype, zeros
 from monitor.stats.compiled import compiled, inner
 from monitor.stats.steps import COVERED, ISSUE, NO_STREAM, NOT_JUDGED, SCORE, Outcome, Step
 from monitor.views.snapshot import DELAY_BOUNDS, VersionView

@@ -15,8 +15,8 @@ from monitor.engine.routing import Router
 from monitor.engine.streams import Model, Streams
 from monitor.errors import MonitorError
 from monitor.events.batch import Batch, Fault
-from monitor.records import Records, joined
-from monitor.state.codec import Saved, decode, encode
+from monitor.records import Records, Saved, joined
+from monitor.state.codec import decode, encode
 from monitor.state.store import Reader, Writes
 from monitor.stats.steps import NO_STREAM, Outcome, Step
 from monitor.views.alerts import Episode

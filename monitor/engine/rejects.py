@@ -7,8 +7,7 @@ import numpy as np
 from monitor.events.batch import ACCEPTED, IGNORED, KINDS, LABEL, PREDICTION, REASONS, Batch, Fault
 from monitor.join.matching import UNFIT
 from monitor.join.rows import END, Route
-from monitor.records import Records
-from monitor.state.codec import Saved
+from monitor.records import Records, Saved
 from monitor.stats.steps import REJECTED, UNMATCHED, Step
 from monitor.views.snapshot import Rejection
 

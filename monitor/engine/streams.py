@@ -11,7 +11,8 @@ from monitor.config.settings import EngineSettings, ModelSettings
 from monitor.engine.activity import VERSIONS_KEPT, Activity
 from monitor.events.batch import hash_text
 from monitor.join.join import Join
-from monitor.state.codec import Saved, decode, encode
+from monitor.records import Saved
+from monitor.state.codec import decode, encode
 from monitor.state.store import Reader, StoreError, Writes
 from monitor.stats.calibration import Calibration
 from monitor.stats.steps import NO_STREAM

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from monitor.records import Floats
-from monitor.state.codec import Saved
+from monitor.records import Floats, Saved
 from monitor.views.snapshot import ModelView, Snapshot
 
 # A point stands for one sample or for several merged ones. How each column merges:

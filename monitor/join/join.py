@@ -14,8 +14,8 @@ from monitor.join.matching import match
 from monitor.join.rows import END, LABEL_WORDS, PARTY, TIMER, Party, Route, Timer
 from monitor.join.table import Table
 from monitor.join.transfer import rows_for
-from monitor.records import Floats, Records, grown, zeros
-from monitor.state.codec import Saved, conform, decode, encode
+from monitor.records import Floats, Records, Saved, conform, grown, zeros
+from monitor.state.codec import decode, encode
 from monitor.state.store import Reader, Writes
 from monitor.state.timeline import Timeline
 from monitor.stats.steps import NO_STREAM, Step

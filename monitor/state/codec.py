@@ -6,10 +6,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from monitor.records import Records, zeros
-
-# Numbers, text, bytes, None, lists, dicts and numpy arrays, nested freely. Tuples come back as lists.
-Saved = dict[str, Any]
 _ARRAY = 1
 _ARRAYS = msgspec.msgpack.Decoder(tuple[msgspec.Raw, tuple[int, ...], bytearray])
 
@@ -20,16 +16,6 @@ def encode(saved: object) -> bytes:
 
 def decode(data: bytes) -> Any:
     return msgspec.msgpack.decode(data, ext_hook=_unpack)
-
-
-def conform(saved: Any, dtype: np.dtype[Any]) -> Records[Any]:
-    """Saved rows in today's layout. Fields go by name, and new ones start at zero."""
-    if saved.dtype == dtype:
-        return np.frombuffer(saved, dtype)  # type: ignore[return-value]
-    rows = zeros(dtype, len(saved))
-    for name in set(saved.dtype.names) & set(dtype.names or ()):
-        rows[name] = saved[name]
-    return rows
 
 
 def _pack(value: object) -> object:

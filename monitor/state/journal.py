@@ -10,7 +10,8 @@ import lz4.block
 import numpy as np
 
 from monitor.events.batch import EVENT, Batch, Context
-from monitor.state.codec import conform, decode, encode
+from monitor.records import conform
+from monitor.state.codec import decode, encode
 from monitor.state.store import Reader, Writes, after
 
 _PREFIX = b"l"

@@ -11,8 +11,8 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from monitor.records import Floats, Records, grown, zeros
-from monitor.state.codec import Saved, conform, decode, encode
+from monitor.records import Floats, Records, Saved, conform, grown, zeros
+from monitor.state.codec import decode, encode
 from monitor.state.store import Reader, Writes, after
 from monitor.stats.compiled import compiled
 

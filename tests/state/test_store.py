@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from monitor.daemon.shard import Shard
-from monitor.state.codec import conform, decode, encode
+from monitor.records import conform
+from monitor.state.codec import decode, encode
 from monitor.state.folder import locked
 from monitor.state.store import Store, StoreError, Writes
 from tests.support.events import settings_with

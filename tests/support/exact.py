@@ -13,7 +13,9 @@ KINDS = ("normal", "heavy-tailed", "tied", "aps")
 @numba.njit
 def _feed(tests, scores, residuals, times, draws, budget, alarms):
     for index in range(len(scores)):
-        alarms[index] = bet_on_label(tests[0], scores[index], residuals[index], times[index], draws[index], budget)
+        alarms[index] = bet_on_label(
+            tests[0], scores[index], residuals[index], times[index], draws[index], budget
+        )
 
 
 def alarms_of(random, scores, residuals, budget, times=None):

@@ -7,8 +7,8 @@ from collections.abc import Container, Iterable, Mapping
 import msgspec
 from kafka import TopicPartition
 
+from monitor.records import Saved
 from monitor.sources.kafka.survey import Layout
-from monitor.state.codec import Saved
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from monitor.config.calibration import CalibrationSettings
 from monitor.config.inputs import Limits
 from monitor.events.batch import Batch
-from monitor.records import Floats, Ints, Records, zeros
-from monitor.state.codec import Saved, conform
+from monitor.records import Floats, Ints, Records, Saved, conform, zeros
 from monitor.stats.calibration import contents, kernel, layout
 from monitor.stats.calibration.classes import ClassList, Numbering
 from monitor.stats.calibration.kernel import LISTING, Inputs
