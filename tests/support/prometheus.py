@@ -59,10 +59,10 @@ class _Server:
 
 
 class Prometheus(_Server):
-    def __init__(self, folder, speed, *, monitor, alertmanager):
+    def __init__(self, folder, speed, *, monitors, alertmanager):
         adapt("rules.yml", folder, speed)
         adapt("runbooks.yml", folder, speed)
-        addresses = {"monitor:9655": monitor, "alertmanager:9093": alertmanager}
+        addresses = {'["monitor:9655"]': json.dumps(monitors), "alertmanager:9093": alertmanager}
         flags = [
             f"--config.file={adapt('prometheus.yml', folder, speed, addresses)}",
             f"--storage.tsdb.path={folder / 'prometheus'}",

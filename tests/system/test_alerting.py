@@ -27,6 +27,7 @@ topics = [{{ name = "{predictions}", kind = "predictions" }}, {{ name = "{labels
 score = "signed"
 segment_by = ["city"]
 """
+FAILOVER = "[failover]\n"
 
 
 class Traffic:
@@ -75,14 +76,16 @@ class Traffic:
 
 
 class Stack:
-    def __init__(self, broker, folder, undo, speed=SPEED):
+    def __init__(self, broker, folder, undo, processes=1):
         self.traffic = Traffic(broker)
         settings = SETTINGS.format(broker=broker.address, group=unique("group"), **self.traffic.topics)
-        self.daemon = undo.enter_context(Daemon(folder / "daemon", settings))
+        settings += FAILOVER if processes > 1 else ""
+        self.daemons = [undo.enter_context(Daemon(folder / str(each), settings)) for each in range(processes)]
         self.webhook = undo.enter_context(Webhook())
-        alertmanager = undo.enter_context(Alertmanager(folder, speed, webhook=self.webhook.address))
+        alertmanager = undo.enter_context(Alertmanager(folder, SPEED, webhook=self.webhook.address))
+        monitors = [daemon.listen for daemon in self.daemons]
         self.prometheus = undo.enter_context(
-            Prometheus(folder, speed, monitor=self.daemon.listen, alertmanager=alertmanager.address)
+            Prometheus(folder, SPEED, monitors=monitors, alertmanager=alertmanager.address)
         )
 
     def wait_until_settled(self):
@@ -112,7 +115,12 @@ def empty_panels(prometheus, since):
 def test_a_break_is_delivered_outlasts_an_outage_and_resolves(broker, tmp_path):
     with ExitStack() as undo:
         began, stack = time.time(), Stack(broker, tmp_path, undo)
-        traffic, daemon, webhook, prometheus = stack.traffic, stack.daemon, stack.webhook, stack.prometheus
+        traffic, webhook, prometheus, (daemon,) = (
+            stack.traffic,
+            stack.webhook,
+            stack.prometheus,
+            stack.daemons,
+        )
         stack.wait_until_settled()
         traffic.send(minutes=130)
         stack.wait_until_settled()
@@ -145,8 +153,26 @@ def test_a_break_is_delivered_outlasts_an_outage_and_resolves(broker, tmp_path):
         assert daemon.stop() == 0
         traffic.send(minutes=130)
         daemon.start()
-        assert webhook.wait_for("resolved", **BROKEN).receiver == "pages"
+        assert webhook.wait_for("resolved", severity="page", **BROKEN).receiver == "pages"
 
         assert webhook.delivered(model="pets") == []
         health = {rule["health"] for group in prometheus.api("rules")["groups"] for rule in group["rules"]}
         assert health == {"ok"}
+
+
+@pytest.mark.timeout(900)
+def test_a_standby_is_silent_a_failover_warns_and_losing_both_pages(broker, tmp_path):
+    with ExitStack() as undo:
+        stack = Stack(broker, tmp_path, undo, processes=2)
+        stack.traffic.send(minutes=1)
+        stack.wait_until_settled()
+        standby, owner = sorted(stack.daemons, key=lambda daemon: daemon.scrape().total("shards"))
+        assert stack.webhook.delivered() == []
+
+        assert owner.stop() == 0
+        lost = stack.webhook.wait_for("firing", reason="member_lost", **DOWN)
+        assert (lost.receiver, lost.labels["instance"]) == ("warnings", owner.listen)
+        assert stack.webhook.delivered(severity="page") == []
+
+        assert standby.stop() == 0
+        stack.webhook.wait_for("firing", severity="page", instance=standby.listen, **DOWN)
