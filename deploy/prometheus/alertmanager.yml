@@ -11,6 +11,8 @@ route:
     # A route has groups of its own, so a warning that becomes a page goes out as news.
     - matchers: ['severity="page"']
       receiver: pages
+      # A group outlives its last alert, and a new page that joins it waits this long, or ends unsent.
+      group_interval: 30s
       repeat_interval: 4h
 
 receivers:

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.support.deploy import tool
+from monitor.config.types import Duration
+from tests.support.deploy import read_yaml, tool
 from tests.support.prometheus import SHIPPED, Alertmanager, Webhook
 
 
@@ -113,3 +114,9 @@ def test_inhibition_holds_back_causes_and_nothing_else(job, source, held, sent):
     for each in (source, *sent):
         job.wait_for(each)
     assert sorted(job.held_back(), key=lambda labels: labels["alertname"]) == held
+
+
+def test_a_page_does_not_wait_behind_an_earlier_one():
+    route = read_yaml("prometheus/alertmanager.yml")["route"]
+    (pages,) = (route | each for each in route["routes"] if each["receiver"] == "pages")
+    assert Duration.parse(pages["group_interval"]) <= Duration.parse(pages["group_wait"])
