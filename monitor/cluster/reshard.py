@@ -16,6 +16,7 @@ from monitor.config.failover import ShardSettings, no_shard
 from monitor.config.settings import Settings
 from monitor.engine.engine import Engine
 from monitor.errors import MonitorError
+from monitor.events.batch import empty_batch
 from monitor.sources.kafka.clients import ensure_topic, open_admin
 from monitor.sources.kafka.positions import Positions
 from monitor.state.changelog import Replica
@@ -39,6 +40,9 @@ class _Stored:
         for batch in self._journal.read():
             self.engine.process(batch)
         self.save()
+        while self.engine.sweeping:  # or lapsed predictions would move as pending ones
+            self.engine.process(empty_batch())
+            self.save()
 
     def save(self) -> None:
         writes = Writes()

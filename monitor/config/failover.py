@@ -45,8 +45,9 @@ class Failover(Section, frozen=True, kw_only=True):
     )
 
     def __post_init__(self) -> None:
-        if min(self.session_timeout, self.commit_timeout) < 2:
-            raise ValueError("`session_timeout` and `commit_timeout` must be at least 2s")
+        # A broker outage must cost a process its shards before it costs it its life.
+        if self.session_timeout < 2 or self.commit_timeout < 3 * self.session_timeout:
+            raise ValueError("`session_timeout` must be at least 2s, and `commit_timeout` three times that")
         names, homes = set[str](), dict[str, str]()
         for shard in self.shards:
             if shard.name in names:

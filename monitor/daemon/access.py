@@ -10,6 +10,8 @@ from starlette.requests import Request
 from monitor.config.settings import Settings
 from monitor.config.types import TOKEN_VARIABLE
 
+_PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
+
 
 class Access:
     def __init__(self, settings: Settings, bound_to: str) -> None:
@@ -37,7 +39,8 @@ class Access:
             f"//{request.headers.get('host', 'localhost')}",
             request.headers.get("origin", "//localhost"),
         ]
-        if self._on_loopback and all(map(_names_loopback, names)):
+        proxied = any(name.startswith(_PROXY_HEADERS) for name in request.headers)
+        if self._on_loopback and not proxied and all(map(_names_loopback, names)):
             return None
         return f"beyond loopback this needs a token: set `token` or {TOKEN_VARIABLE} where the monitor runs"
 

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 
 from monitor.engine.engine import Change, Result
 from monitor.events.batch import KINDS, Batch
@@ -9,6 +10,8 @@ from monitor.logs import Allowance
 from monitor.views.alerts import Episode
 
 log = logging.getLogger(__name__)
+
+_QUOTED = re.compile(r"(?<!\w)[\x22\x27].*", re.DOTALL)  # from the first opening quote on
 
 
 class Announcer:
@@ -19,9 +22,8 @@ class Announcer:
     def batch(self, batch: Batch, result: Result) -> None:
         granted = self._allowance.take(len(result.faults))
         for row, (reason, fault) in itertools.islice(result.faults.items(), granted):
-            # No excerpt: a record may be private, and logs travel further than the page does.
             event = batch.rows[row]
-            fields = {"reason": reason, "cause": fault.message, "origin": fault.origin}
+            fields = {"reason": reason, "cause": _discreet(reason, fault.message), "origin": fault.origin}
             fields["model"] = batch.contexts[event.context].model
             log.warning(
                 f"rejected a {KINDS[event.kind]}", extra=fields | {"not_logged_before": self._unlogged}
@@ -34,6 +36,11 @@ class Announcer:
         for note in change.notes:
             log.warning(note.text, extra={"model": note.model, "action": note.action})
         _episodes(change.episodes)
+
+
+def _discreet(reason: str, message: str) -> str:
+    """Without the values that it quotes: a record may be private, and logs travel further than the page."""
+    return message if reason == "other_shard" else _QUOTED.sub("…", message)
 
 
 def _episodes(episodes: list[Episode]) -> None:

@@ -29,10 +29,11 @@ class HttpFeed:
                 if requests:
                     self._apply(requests)
             except BaseException:
-                for request in requests:
-                    request.reply.set_exception(UnavailableError("the monitor is stopping"))
+                _turn_away(requests)
                 raise
             self._caught_up = requests[-1].received if requests else time.time()
+        while requests := self._inbox.take(timeout=0):
+            _turn_away(requests)
 
     def reload(self, settings: Settings) -> None:
         self._decoder = RequestDecoder(settings)
@@ -52,3 +53,8 @@ class HttpFeed:
             receipts[position].faults[row - starts[position]] = fault
         for request, receipt in zip(requests, receipts, strict=True):
             request.reply.set_result(receipt)
+
+
+def _turn_away(requests: list[Request]) -> None:
+    for request in requests:
+        request.reply.set_exception(UnavailableError("the monitor is stopping"))

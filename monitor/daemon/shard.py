@@ -44,7 +44,7 @@ class Shard:
         self.committed, self.store_error = 0.0, ""
         self.positions: Saved | None = decode(data) if (data := store.get(POSITIONS)) else None
         self.history = History(decode(data) if (data := store.get(_HISTORY)) else None)
-        self._engine = Engine(store, settings, warm_starts)
+        self._engine = Engine(store, settings, {})  # a warm start is never in the journal
         self._journal = Journal(store)
         self._announcer = Announcer()
         self._history_due = time.monotonic() + _HISTORY_SECONDS
@@ -159,7 +159,7 @@ class Shard:
                     log.error("nothing is taken until the state can be written", extra={"cause": str(error)})
                 self.store_error = str(error)
                 if self._stop.wait(_RETRY_SECONDS):
-                    raise
+                    raise UnavailableError(self.store_error) from None
         if self.store_error:
             log.warning("the state can be written again; nothing was lost")
         self.committed, self.store_error = time.time(), ""

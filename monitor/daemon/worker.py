@@ -1,5 +1,6 @@
 """A shard at work: its feed, and the chores that go by the wall clock."""
 
+import logging
 import threading
 import time
 from collections.abc import Mapping
@@ -14,6 +15,8 @@ from monitor.daemon.shard import Shard
 from monitor.errors import UnavailableError
 from monitor.events.batch import Batch
 from monitor.views.snapshot import IntakeView, ShardView
+
+log = logging.getLogger(__name__)
 
 _STUCK_SECONDS = 300.0
 _IDLE_CHECK_SECONDS = 3600.0
@@ -40,8 +43,13 @@ class Worker:
 
     def run(self, stop: threading.Event) -> None:
         """Feed the shard until `stop`, then leave a checkpoint."""
-        self._feed.run(stop)
-        self.shard.checkpoint()
+        try:
+            self._feed.run(stop)
+            self.shard.checkpoint()
+        except UnavailableError as error:
+            if not stop.is_set():
+                raise
+            log.warning("stopped with no last checkpoint; nothing is lost", extra={"cause": str(error)})
 
     def reload(self, settings: Settings, warm_starts: Mapping[str, Batch]) -> None:
         self.shard.configure(settings, warm_starts)

@@ -7,6 +7,12 @@ from monitor.stats.compiled import inner
 
 # The other side is out if it stands still while this share of a deadline passes.
 _OUTAGE = 1 / 30
+# Sparse labels pause by chance and batches by habit. To cast doubt on default labels, a pause must be this
+# share of a deadline, and three times as long as the longest before, which counts up to a limit.
+_BLIND, _USUAL_AT_MOST = 1 / 10, 1 / 8
+# With many predictions pending, cohorts have about this many rows, and a backlog of them ripens this many
+# times as fast as predictions come. That bounds the memory of a batch.
+_COHORT_ROWS, _PACE = 20_000, 6
 
 
 @inner
@@ -14,6 +20,7 @@ def tick_own(party: Party, time: float) -> bool:
     """Note a record of the party's own. True if a cohort matured."""
     attested = min(time, party.own_last, party.own_before)
     party.own_last, party.own_before = time, party.own_last
+    party.uncut += 1
     if attested <= party.own:
         return False
     # A leap counts for little: when both sides pause, neither is out.
@@ -33,6 +40,7 @@ def tick_other(party: Party, time: float) -> bool:
     if party.unanswered > grace and attested - party.other > grace:
         # A backfill may be stamped with the present, so its first records must not expire the rest.
         party.trusted, party.resumed = party.other, attested
+        _note_gap(party, attested)
     elif attested - party.resumed > grace:
         party.trusted = attested
     party.other, party.unanswered = attested, min(party.unanswered, max(party.own - attested, 0.0))
@@ -42,15 +50,38 @@ def tick_other(party: Party, time: float) -> bool:
 @inner
 def had_its_chance(party: Party, since: float) -> bool:
     """Whether labels flowed for a whole deadline after `since`, so that having none means something."""
-    return since <= party.trusted - party.deadline
+    blind = party.blind_from - party.deadline < since < party.blind_until
+    return since <= party.trusted - party.deadline and not blind
+
+
+@inner
+def _note_gap(party: Party, until: float) -> None:
+    if not math.isfinite(party.other):
+        return
+    gap = min(until - party.other, party.unanswered)
+    if gap > max(party.deadline * _BLIND, 3 * party.longest_gap):
+        if party.blind_until <= party.cutoff:  # otherwise cohorts of the outage before are still to come
+            party.blind_from = party.other
+        party.blind_until = until
+    party.longest_gap = max(party.longest_gap, min(gap, party.deadline * _USUAL_AT_MOST))
 
 
 @inner
 def _move_cutoff(party: Party) -> bool:
     cutoff = max(min(party.own, party.trusted), party.own - party.deadline) - party.deadline
     if party.cohort > 0 and math.isfinite(cutoff):
-        cutoff -= cutoff % party.cohort
+        cutoff = _cohort_end(party, cutoff)
     if cutoff <= party.cutoff:
         return False
-    party.cutoff = cutoff
+    party.cutoff, party.uncut = cutoff, 0
     return party.cohort > 0
+
+
+@inner
+def _cohort_end(party: Party, cutoff: float) -> float:
+    if party.open_rows < _PACE * _COHORT_ROWS or not math.isfinite(party.cutoff):
+        return cutoff - cutoff % party.cohort
+    row_time = party.deadline / party.open_rows
+    span = min(party.cohort, _COHORT_ROWS * row_time)
+    ripe = party.cutoff + span <= cutoff and party.uncut * _PACE * row_time >= span
+    return party.cutoff + span * ripe

@@ -33,6 +33,7 @@ _CLOCKS = (
     "other_before",
     "trusted",
     "resumed",
+    "blind_until",
     "cutoff",
 )
 

@@ -129,18 +129,22 @@ def _take_label(memory: Memory, entry: Entry, event: Event, route: Route, index:
 
     if latest != END:
         source.matched += 1
-        # It shares its prediction's deadline, which spares a timer and a later look-up.
         partner = memory.rows[latest]
-        new = append_row(memory, entry, COUNTED, partner.owner, event.time, partner.since)
+        if route.scope != ANY_MODEL or memory.parties[partner.owner].deadline >= source.deadline:
+            # It shares its prediction's deadline, which spares a timer and a later look-up.
+            new = append_row(memory, entry, COUNTED, partner.owner, event.time, partner.since)
+        else:
+            new = _keep_for_source(memory, entry, COUNTED, route, event.time)  # for a more patient model
     elif earlier != END:
         first = memory.rows[earlier]
         if _same_label(memory, first.words_at, words):
             source.duplicate += 1
         else:
             source.conflict += 1
-        if first.scope in (route.scope, ANY_MODEL):
+        fits_more = _offers(memory, words) & ~_offers(memory, first.words_at)
+        if first.scope in (route.scope, ANY_MODEL) and not fits_more:
             return
-        # The first label named one model; this one is still the answer for the others.
+        # It is still the answer for a prediction that the first label does not name, or does not fit.
         new = append_row(memory, entry, COUNTED, first.owner, event.time, first.since)
     elif unfit:
         route.reason = UNFIT
@@ -148,11 +152,17 @@ def _take_label(memory: Memory, entry: Entry, event: Event, route: Route, index:
         return
     else:
         source.open_rows += 1
-        new = append_row(memory, entry, WAITING, route.source, event.time, max(event.time, source.own))
-        _set_timer(memory, entry, new)
+        new = _keep_for_source(memory, entry, WAITING, route, event.time)
         _report(memory, UNMATCHED, route, index, event.time)
     new.scope, new.words_at, new.word_count = route.scope, words, _label_size(memory, words)
     tick_own(source, event.time)
+
+
+@inner
+def _keep_for_source(memory: Memory, entry: Entry, state: int, route: Route, time: float) -> Row:
+    row = append_row(memory, entry, state, route.source, time, max(time, memory.parties[route.source].own))
+    _set_timer(memory, entry, row)
+    return row
 
 
 @inner
@@ -232,13 +242,18 @@ def _overlap(scope: int, other: int) -> bool:
 
 @inner
 def _fits(memory: Memory, at: int, prediction: Row) -> bool:
+    return prediction.needs & _offers(memory, at) == prediction.needs
+
+
+@inner
+def _offers(memory: Memory, at: int) -> int:
     offers = NEEDS_NUMBER * math.isfinite(memory.words[at + LABEL_VALUE])
     offers |= NEEDS_SCORE * math.isfinite(memory.words[at + LABEL_SCORE])
     if memory.integers[at + LABEL_MEMBERS] >= 0:
         offers |= NEEDS_SET
     elif memory.integers[at + LABEL_TOKEN] != NO_LABEL:
         offers |= NEEDS_CLASS | NEEDS_SET
-    return prediction.needs & offers == prediction.needs
+    return offers
 
 
 @inner

@@ -64,6 +64,10 @@ class Party(Protocol):
     trusted: float  # `other`, held back while a backfill may be under way
     resumed: float  # `other`, when its last outage ended
     unanswered: float  # how far `own` has run ahead of `other`, leaps aside
+    longest_gap: float  # the longest that `other` has stood still while `own` ran
+    blind_from: float  # the span of the latest outage of `other` that no backfill filled in
+    blind_until: float
+    uncut: int  # records of its own since the cutoff last moved
     cutoff: float  # rows with `since` up to here have lapsed
     matched: int
     lapsed: int  # expired predictions, or orphaned labels

@@ -1,4 +1,4 @@
-"""The ids touched since the last checkpoint: a hash table in front of the store, emptied at each one."""
+"""The ids touched since the last checkpoint: a hash table in front of the store."""
 
 import itertools
 from collections.abc import Sequence
@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from monitor.join.chains import append_row
 from monitor.join.keys import Sieve, store_keys
-from monitor.join.rows import END, ENTRY, PARTY, ROW, STORED_WORDS, TIMER, USED, Entry, Memory
+from monitor.join.rows import END, ENTRY, PARTY, PENDING, ROW, STORED_WORDS, TIMER, USED, Entry, Memory
 from monitor.records import Bools, Ints, Records, grown, zeros
 from monitor.state.store import Reader, Writes
 from monitor.stats.compiled import compiled, inner
 from monitor.stats.steps import STEP
 
 _PACKED_AT_ONCE = 1024  # few enough to stay in the processor's cache
+_KEPT_BYTES = 20 * 2**20
 _NOWHERE = 0  # an entry that stays empty, for records that have no id
 
 
@@ -39,9 +40,14 @@ class Table:
             segments=np.empty(0, np.int64),
         )
         self._clear()
+        self._carried = 0
 
     @property
     def bytes_used(self) -> int:
+        """Since the last checkpoint."""
+        return self._bytes() - self._carried
+
+    def _bytes(self) -> int:
         used = self.memory.used[0]
         return int(used.entries * ENTRY.itemsize + used.rows * ROW.itemsize + used.words * 8)
 
@@ -91,7 +97,21 @@ class Table:
             data = packed.tobytes()
             writes.values += [data[start:stop] for start, stop in itertools.pairwise((8 * ends).tolist())]
         self.stored += int((~emptied).sum() - entries["stored"].sum())
+        self._start_over(np.flatnonzero(~entries["stored"] & ~emptied))
+
+    def _start_over(self, fresh: Ints) -> None:
+        """Keep only the newest ids that await a label: it is likely to come soon, and a read is slow."""
+        entries, rows = self.memory.entries, self.memory.rows
+        fresh = fresh[rows["state"][entries["first"][fresh]] == PENDING][::-1]
+        sizes = ENTRY.itemsize + ROW.itemsize + 8 * rows["word_count"][entries["first"][fresh]]
+        kept = np.sort(fresh[np.cumsum(sizes) <= _KEPT_BYTES])
+        keys, highs = entries["key"][kept], entries["key_high"][kept]
+        packed, ends = _pack(self.memory, self._row_words(), kept)
         self._clear()
+        places = _place(self.memory, self._buckets, keys, highs, np.ones(len(kept), bool))
+        self._add_rows(places, packed, np.diff(ends))
+        self.memory.entries["stored"][places] = True
+        self._carried = self._bytes()
 
     def _read(self, new: Ints) -> None:
         values = self._store.get_many(self._keys(new))

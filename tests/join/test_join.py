@@ -174,6 +174,41 @@ def test_a_label_outage_never_produces_default_labels():
     assert not len(steps)
 
 
+@pytest.mark.parametrize("backfilled", [False, True])
+def test_cohorts_that_waited_through_an_outage_teach_only_if_it_was_backfilled(backfilled):
+    outage = list(traffic(12, 20, labels=False))
+    backfill = [label(each["id"], at=each["time"] - START + 1) for each in outage] * backfilled
+    events = [*traffic(0, 12), *outage, *backfill, *traffic(20, 35)]
+    predictions, _, steps = run(events, settings_with(default_label=0, deadline="10d"))
+    days = set(((steps["time"] - START) // DAY).astype(int).tolist())
+    assert "defaulted" not in predictions
+    assert days >= {0, 1, 21, 22}
+    assert days & set(range(3, 20)) == (set(range(3, 20)) if backfilled else set())
+
+
+def test_a_backlog_of_large_cohorts_ripens_a_little_with_each_batch():
+    settings, sizes = settings_with(default_label=0, deadline=150_000), []
+    with scratch_engine(settings) as engine:
+        for start in range(0, 240_000, 2000):
+            events = [predict(at, at) for at in range(start, start + 2000)]
+            # No label comes until 50,000 predictions are past their deadline; then all do, in order.
+            events += [label(at, at=at) for at in range(0, start, 100)] * (start == 200_000)
+            sizes.append(int(engine.process(batch_of(events, settings)).steps["deferred"].sum()))
+    assert sum(sizes) > 40_000
+    assert max(sizes) <= 6 * 2000 + 2000
+
+
+def test_a_label_is_kept_for_the_most_patient_model():
+    settings = parse_settings({"models": {"default": {"deadline": "2h"}, "patient": {"deadline": "30d"}}})
+    events = [predict("a"), label("a"), *traffic(0, 1), predict("a", DAY, model="patient")]
+    assert run(events, settings)[0].keys() == {"matched"}
+
+
+def test_a_label_that_fits_is_not_lost_behind_an_early_one_that_does_not():
+    predictions, _, steps = run([label("a", "n/a"), label("a", 3), predict("a")])
+    assert (predictions, steps["label"].tolist()) == ({"matched": 1}, [3])
+
+
 def test_a_mass_expiry_is_counted_in_full_a_slice_at_a_time(monkeypatch):
     monkeypatch.setattr(join, "_SWEEP_ROWS", 100)
     monkeypatch.setattr("monitor.state.timeline._CHUNK_ROWS", 100)

@@ -4,7 +4,6 @@ import numba
 import numpy as np
 
 from monitor.records import zeros
-
 from monitor.stats.drift.exact import EXACT, bet_on_label
 
 KINDS = ("normal", "heavy-tailed", "tied", "aps")

@@ -67,9 +67,13 @@ def test_a_flood_of_faults_is_not_a_flood_of_log_lines(daemon):
     daemon.post("predictions", [{"id": id, "prediction": "private words"} for id in range(2000)])
     lines = [json.loads(line) for line in daemon.log.splitlines()]
     assert 1 <= sum(line["message"].startswith("rejected") for line in lines) <= 60
+    assert "private words" not in daemon.log
 
 
-@pytest.mark.parametrize("headers", [{"Origin": "https://pages.example"}, {"Host": "rebound.example"}])
+@pytest.mark.parametrize(
+    "headers",
+    [{"Origin": "https://pages.example"}, {"Host": "rebound.example"}, {"X-Forwarded-For": "192.0.2.1"}],
+)
 def test_a_web_page_cannot_use_the_browser_to_post(daemon, headers):
     assert daemon.post("predictions", predictions([1]), headers=headers).status_code == 401
     assert daemon.http.get("/metrics", headers=headers).status_code == 200
