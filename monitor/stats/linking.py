@@ -10,12 +10,11 @@ from typing import Any
 
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.core.dispatcher import Dispatcher
-from numba.core.types import unliteral
+from numba.core.types.misc import unliteral
 
 
-def ignore_constants(function: object) -> None:
-    if isinstance(function, Dispatcher):  # it is plain Python with the compiler off
+def ignore_constants(function: Any) -> None:
+    if hasattr(function, "get_call_template"):  # it is plain Python with the compiler off
         template = function.get_call_template
         function.get_call_template = lambda types, named: template([*map(unliteral, types)], named)
 
