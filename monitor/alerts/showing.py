@@ -56,18 +56,22 @@ class Showing:
             for episode in (*self._silences(shard, now), *self._open(shard, now), *_lagging(lag, now))
         }
         for episode in self._just_closed(shard, now, live=live):
-            shown = self._shown.get(_key(episode))
-            since = shown[1] if shown and shown[0].start == episode.start else now
-            self._shown[_key(episode)] = episode, since
+            self._show(episode, now)
         models = {"", *(model.name for model in shard.snapshot.models)}
         self._shown = {
             key: (episode, since)
             for key, (episode, since) in self._shown.items()
             if key in firing or (now - since < SHOWN_FOR and episode.model in models)
         }
-        for key, episode in firing.items():
-            self._shown[key] = episode, self._shown.get(key, (episode, now))[1]
+        for episode in firing.values():
+            self._show(episode, now)
         return tuple(replace(episode, end=None) for episode, _ in self._shown.values())
+
+    def _show(self, episode: Episode, now: float) -> None:
+        """A new episode, or a warning that has become a page, gets its own five minutes."""
+        shown, since = self._shown.get(_key(episode), (episode, now))
+        same = (shown.start, shown.severity) == (episode.start, episode.severity)
+        self._shown[_key(episode)] = episode, since if same else now
 
     def _open(self, shard: ShardView, now: float) -> Iterator[Episode]:
         """During a catch-up an open episode may be long over, unless the backlog is only minutes deep."""

@@ -58,6 +58,13 @@ def test_a_long_episode_goes_when_it_closes(snapshot):
     assert not fired(showing, snapshot, NOW + HOUR + 1, replace(BREAK, end=NOW + HOUR))
 
 
+def test_a_late_page_gets_five_minutes_of_its_own(snapshot):
+    showing, snapshot, page = Showing(), receiving(snapshot, 0.0, 0.0), replace(BREAK, severity="page")
+    fired(showing, snapshot, NOW, BREAK)
+    fired(showing, snapshot, NOW + HOUR, page)
+    assert fired(showing, snapshot, NOW + HOUR + 200, replace(page, end=NOW + HOUR)) == {BREAK.alert: "page"}
+
+
 def test_nothing_old_shows_during_or_after_a_catch_up(snapshot):
     showing, now, closed = Showing(), NOW + HOUR, replace(BREAK, end=NOW - 5)
     still_open = replace(BREAK, alert="CoverageBelowTarget", severity="page")

@@ -45,7 +45,7 @@ def awkward(random, days=6, daily=10_000):
 
 
 def null(random, share):
-    budget, budgets = 10_000, max(20, round(400 * share))
+    budget, budgets = 10_000, max(200, round(400 * share))
     print(f"\nFalse alarms in {budgets} budgets of {budget:,} labels (ADWIN on the first 200,000 labels)")
     held = True
     for kind in KINDS:
