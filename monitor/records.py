@@ -52,6 +52,11 @@ def record_dtype(protocol: type) -> np.dtype[Any]:
     return np.dtype((np.record, np.dtype(fields, align=True)))
 
 
+def field_offset(dtype: np.dtype[Any], name: str) -> int:
+    assert dtype.fields is not None
+    return dtype.fields[name][1]
+
+
 def zeros(dtype: np.dtype[Any], count: int) -> Records[Any]:
     return cast("Records[Any]", np.zeros(count, dtype))
 

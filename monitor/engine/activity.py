@@ -79,7 +79,7 @@ class Activity:
     def run(self, batch: Batch, steps: Records[Step], outcomes: Records[Outcome]) -> None:
         sampled = self._arrays.sampled
         sampled.fill(-1)
-        _tally(self._arrays, steps, outcomes, self._bounds, batch.received)
+        _tally(self._arrays, steps, outcomes, self._bounds, float(batch.received))
         self._ids[: len(sampled)][sampled >= 0] = batch.notes[sampled[sampled >= 0]]
 
     @property

@@ -11,7 +11,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from monitor.records import Floats, Records, Saved, conform, grown, zeros
+from monitor.records import Floats, Ints, Records, Saved, conform, field_offset, grown, zeros
 from monitor.state.codec import decode, encode
 from monitor.state.store import Reader, Writes, after
 from monitor.stats.compiled import compiled
@@ -36,6 +36,7 @@ class Timeline(Generic[Item]):
         self._store, self._prefix, self._dtype = store, prefix, dtype
         self._rows: Records[Item] = zeros(dtype, 1024)
         self._count = 0
+        self._offsets = field_offset(dtype, "time"), field_offset(dtype, "owner")
         self._cursors: dict[int, bytes] = {}  # where an owner's unread runs start
         self._spent = Writes()
         data = store.get(prefix)
@@ -49,7 +50,7 @@ class Timeline(Generic[Item]):
 
     def add(self, rows: Records[Item]) -> None:
         self._rows = grown(self._rows, self._count + len(rows))
-        _copy(rows, self._rows, self._count)
+        _words(self._rows)[self._count : self._count + len(rows)] = _words(rows)
         self._count += len(rows)
 
     def take(self, until: Floats) -> Iterator[Records[Item]]:
@@ -62,7 +63,8 @@ class Timeline(Generic[Item]):
         while True:
             unread = self._next[: len(until)]
             self._read_runs(np.flatnonzero((unread <= until) & (unread < np.inf)).tolist(), until)
-            count, self._count = self._count, _due_last(self._rows, self._count, until, self._next)
+            count = self._count
+            self._count = _due_last(_words(self._rows)[:count], *self._offsets, until, self._next)
             if self._count < count:
                 yield _in_order(self._rows[self._count : count])
             if not ((unread <= until) & (unread < np.inf)).any():
@@ -139,24 +141,22 @@ def _in_order(rows: Records[Item]) -> Records[Item]:
     return np.take(rows, order)  # type: ignore[return-value]
 
 
-@compiled
-def _copy(rows: Records[Item], target: Records[Item], start: int) -> None:
-    for index in range(len(rows)):
-        target[start + index] = rows[index]
+def _words(rows: Records[Item]) -> Ints:
+    """Whole rows, to copy at once: numpy would go field by field."""
+    return np.ascontiguousarray(rows).view(np.int64).reshape(len(rows), rows.dtype.itemsize // 8)
 
 
 @compiled
-def _due_last(rows: Records[Item], count: int, until: Floats, unread: Floats) -> int:
+def _due_last(words: Ints, time_at: int, owner_at: int, until: Floats, unread: Floats) -> int:
     """Move to the end the rows that are due and that no unread run can come before; count the others."""
-    spare = rows[:1].copy()
-    index = 0
+    times, owners = words.view(np.float64), words.view(np.int32)
+    index, count = 0, len(words)
     while index < count:
-        row = rows[index]
-        if row.owner < len(until) and row.time <= until[row.owner] and row.time < unread[row.owner]:
+        time, owner = times[index, time_at // 8], owners[index, owner_at // 4]
+        if owner < len(until) and time <= until[owner] and time < unread[owner]:
             count -= 1
-            spare[0] = row
-            rows[index] = rows[count]
-            rows[count] = spare[0]
+            for word in range(words.shape[1]):
+                words[index, word], words[count, word] = words[count, word], words[index, word]
         else:
             index += 1
     return count

@@ -61,7 +61,7 @@ class Round:
             if time.monotonic() > deadline:
                 logs = "\n".join(daemon.log[-3000:] for daemon in self.running)
                 raise TimeoutError(f"no progress past {counted(self.seen):,} records:\n{logs}")
-            time.sleep(0.05)
+            time.sleep(0.15)
 
     def strike(self, fault):
         self.tally[fault] += 1
