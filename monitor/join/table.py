@@ -74,7 +74,7 @@ class Table:
         places = _place(self.memory, self._buckets, keys, highs, wanted)
         if self.stored:
             new = self.memory.entries["key"][known : self.memory.used[0].entries]
-            self._read(known + np.flatnonzero(self._sieve.may_hold(new)))
+            self._read(self._by_key(known + np.flatnonzero(self._sieve.may_hold(new))))
         return places
 
     def append(self, keys: Ints, highs: Ints, rows: Sequence[Ints]) -> None:
@@ -129,7 +129,7 @@ class Table:
         _unpack(self.memory, self._row_words(), places, packed, sizes)
 
     def _by_key(self, places: Ints) -> Ints:
-        # The store inserts sorted keys about twice as fast.
+        # The store is quicker with sorted keys.
         return places[np.argsort(self.memory.entries["key"][places].view(np.uint64))]
 
     def _keys(self, places: Ints) -> list[bytes]:

@@ -12,8 +12,7 @@ import rocksdict
 from monitor.errors import MonitorError
 
 _MB = 2**20
-_CACHE_BYTES = 48 * _MB
-_LARGE_BYTES = 60 * _CACHE_BYTES  # filters take about a hundredth of a store
+_LARGE_BYTES = 3000 * _MB  # indexes and filters take about a sixtieth of a store
 COMMITS = b"c"
 _REMEDY = "Restore a backup, or move the folder away to start afresh"
 
@@ -116,7 +115,7 @@ class Store:
         self.commits += 1
         with suppress(OSError), self._witness.open("r+b") as witness:
             witness.write(count)
-        if self.commits % 1000 == 0 and not self._large and self.size > _LARGE_BYTES:
+        if self.commits % 100 == 0 and not self._large and self.size > _LARGE_BYTES:
             self.close()  # its next use opens it with the options for a large store
 
     def flush(self) -> None:
@@ -133,7 +132,9 @@ class Store:
     def _open(self, *, create: bool = False) -> rocksdict.Rdict:
         if self._db is None:
             self._large = self.size > _LARGE_BYTES
-            self._db = rocksdict.Rdict(str(self.folder), _options(create=create, large=self._large))
+            options = _options(create=create, large=self._large)
+            # Unless the family is named, a store opens again with no filters and none of these limits.
+            self._db = rocksdict.Rdict(str(self.folder), options, {"default": options})
         return self._db
 
     @contextmanager
@@ -147,16 +148,13 @@ class Store:
 
 
 def _options(*, create: bool, large: bool) -> rocksdict.Options:
-    # Indexes and filters share one bounded cache, or memory would grow with the ids. Whole filters answer
-    # three times as fast as split ones, but only while they all fit in it.
     table = rocksdict.BlockBasedOptions()
-    table.set_block_cache(rocksdict.Cache(_CACHE_BYTES))
     table.set_bloom_filter(10, False)
-    table.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
-    table.set_partition_filters(large)
-    table.set_cache_index_and_filter_blocks(True)
-    table.set_pin_top_level_index_and_filter(True)
-    table.set_pin_l0_filter_and_index_blocks_in_cache(True)
+    table.set_block_cache(rocksdict.Cache((48 if large else 8) * _MB))
+    if large:
+        # Whole indexes and filters are twice as fast, but stay in memory. Split ones share the cache.
+        table.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
+        table.set_partition_filters(True)
     options = rocksdict.Options(raw_mode=True)
     options.create_if_missing(create)
     options.set_block_based_table_factory(table)

@@ -60,6 +60,16 @@ def test_a_newer_or_foreign_format_is_refused(tmp_path, key, message):
         Shard(store, settings_with(), {}, threading.Event())
 
 
+@pytest.mark.parametrize("large", [False, True])
+def test_a_store_that_is_opened_again_keeps_its_filters(tmp_path, monkeypatch, large):
+    Store(tmp_path).close()
+    monkeypatch.setattr("monitor.state.store._LARGE_BYTES", 0 if large else 2**40)
+    Store(tmp_path).close()
+    options = max(tmp_path.glob("OPTIONS-*")).read_text()
+    assert "filter_policy=bloomfilter" in options
+    assert f"partition_filters={str(large).lower()}" in options
+
+
 def test_a_folder_has_one_holder_at_a_time(tmp_path):
     with locked(tmp_path), pytest.raises(StoreError, match="in use"), locked(tmp_path):
         pass
