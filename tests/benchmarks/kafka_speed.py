@@ -49,7 +49,9 @@ def rows(broker, scale):
             ours, peer = run_daemon(load, "[failover]").rate, run_peer(load, exactly_once=True)
             yield against("Kafka with the changelog, against Quix Streams, exactly-once", ours, peer, 2)
         if case.models > 1:
-            yield under("Slowest scrape of 1,000 streams under full load (s)", slowest_scrape(load), 0.5)
+            seconds = scrape_seconds(load)
+            yield under("A scrape of 1,000 streams under full load, median (s)", np.median(seconds), 0.5)
+            yield under("The slowest of those scrapes (s)", max(seconds), 0.5)
         load.delete()
     latency, idle = live(broker, rates["regression"] / 2, 20 * scale)
     yield under("Label to gauge at half load, 99th percentile (s)", latency, 1.0)
@@ -91,7 +93,7 @@ def with_many_pending(broker, shape):
     return Run(steady.rate, max(filling.megabytes, steady.megabytes))
 
 
-def slowest_scrape(load):
+def scrape_seconds(load):
     seconds = []
 
     def scraped_all():
@@ -102,7 +104,7 @@ def slowest_scrape(load):
 
     with tempfile.TemporaryDirectory() as folder, Daemon(Path(folder), load.settings(unique("s"))) as daemon:
         wait_for(scraped_all, "every label", timeout=1800, interval=1.0)
-    return max(seconds)
+    return seconds
 
 
 def live(broker, rate, seconds):
@@ -145,7 +147,8 @@ def live(broker, rate, seconds):
 
 
 def _measure(daemon, load, group, messages):
-    start_up = start_up_seconds()
+    idle = f'[kafka]\nbrokers = ["{load.broker.address}"]\ntopics = [{{ name = "none", kind = "labels" }}]'
+    start_up = start_up_seconds(idle)
     before = cpu_of_children()
     with daemon, load.broker.admin() as admin:
         # Watching the group costs the daemon nothing, as scraping it would.

@@ -32,12 +32,12 @@ def peak_megabytes(daemon):
 
 
 @functools.cache
-def start_up_seconds():
+def start_up_seconds(settings=""):
     """The CPU of a start and stop with no input: the least of two, since the first may have to compile."""
     seconds = []
     for _ in range(2):
         before = cpu_of_children()
-        with tempfile.TemporaryDirectory() as folder, Daemon(Path(folder)) as daemon:
+        with tempfile.TemporaryDirectory() as folder, Daemon(Path(folder), settings) as daemon:
             daemon.stop()
         seconds.append(cpu_of_children() - before)
     return min(seconds)
