@@ -40,11 +40,11 @@ class Traffic:
             stamp = self._start * 1000 + round(step * _SPACING * 1000)
             if step < shape.predictions:
                 fields = {"model": f"{shape.name}-{step % shape.models}"} | self._outputs[step % _VARIANTS]
-                found.append(_message(self.topics[0], step, stamp, fields))
+                found.append(_message(self.topics[0], f"{shape.name}{step}", stamp, fields))
             if (number := step - shape.late) >= 0:
                 truth = self._truths[number % _VARIANTS]
                 label = truth if shape.classes else round(truth + error, 4)
-                found.append(_message(self.topics[1], number, stamp, {"label": label}))
+                found.append(_message(self.topics[1], f"{shape.name}{number}", stamp, {"label": label}))
         return found
 
     def _variants(self):
@@ -105,7 +105,7 @@ class Load(Traffic):
         assert not producer.flush(300)
 
 
-def _message(topic, number, stamp, fields):
-    digits = xxhash.xxh3_128_hexdigest(b"%d" % number)
+def _message(topic, name, stamp, fields):
+    digits = xxhash.xxh3_128_hexdigest(name.encode())
     key = f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
     return topic, key, msgspec.json.encode({"id": key, "time": stamp / 1000, **fields}), stamp
