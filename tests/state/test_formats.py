@@ -1,0 +1,99 @@
+"""A store of each released format must open, whole, for ever.
+
+When FORMAT rises, add its store with `python -m tests.state.test_formats`. Never rewrite an old one.
+"""
+
+import gzip
+import itertools
+import tempfile
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from monitor.config.load import parse_settings
+from monitor.daemon.shard import Shard
+from monitor.state.formats import FORMAT
+from monitor.state.store import Store, Writes
+from tests.support.events import START, batch_of
+
+FOLDER = Path(__file__).with_name("formats")
+SETTINGS = parse_settings(
+    {
+        "defaults": {"window": 200, "deadline": "2h"},
+        "models": {"eta": {"segment_by": ["site"]}, "fraud": {"default_label": "no", "deadline": "20m"}},
+    }
+)
+
+
+def events(start, stop):
+    """Made with no random generator, so that they never change. The errors grow at 2,500."""
+    for n in range(start, stop):
+        time, share = START + 2 * n, n * 7919 % 1000 / 1000
+        yield {"id": n, "time": time, "model": "eta", "version": "1", "site": n % 2, "prediction": 0}
+        yield {
+            "id": f"f{n}",
+            "time": time,
+            "model": "fraud",
+            "probabilities": {"yes": share, "no": 1 - share},
+        }
+        yield {"id": n - 40, "time": time + 1, "label": (n * n * 31 % 997 - 498) * (1 + 5 * (n > 2500))}
+        yield from [{"id": f"f{n}", "time": time + 1, "label": "yes"}] * (n % 10 == 0)
+
+
+def facts(shard):
+    """What a user would miss."""
+    snapshot = shard.snapshot()
+    found = {
+        "positions": shard.positions,
+        "labels": [(each.labels, each.waiting) for each in snapshot.sources],
+    }
+    found["episodes"] = [(each.alert, each.model, each.start) for each in snapshot.episodes]
+    for model, stream in ((each, stream) for each in snapshot.models for stream in each.streams):
+        target = stream.calibration.targets[0]
+        figures = [target.threshold, target.frozen_threshold, target.intervals["adaptive"].covered]
+        found[f"{model.name}/{stream.segment}"] = [
+            model.predictions,
+            model.pending,
+            stream.alerts.alarms,
+            *figures,
+        ]
+    return msgspec.json.decode(msgspec.json.encode(found))
+
+
+def write_fixture():
+    with tempfile.TemporaryDirectory() as folder, closing(Store(Path(folder))) as store:
+        shard = Shard(store, SETTINGS, {}, threading.Event())
+        shard.apply(batch_of(list(events(0, 3000)), SETTINGS))
+        shard.checkpoint()
+        shard.apply(
+            batch_of(list(events(3000, 3005)), SETTINGS), {"topic:0": {"offset": 7}}
+        )  # in the journal
+        saved = {"entries": list(store.scan(b"", b"\xff")), "facts": facts(shard)}
+    FOLDER.mkdir(exist_ok=True)
+    with (FOLDER / f"{FORMAT}.msgpack.gz").open("xb") as file:
+        file.write(gzip.compress(msgspec.msgpack.encode(saved), mtime=0))
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_released_format_opens_whole_and_goes_on(tmp_path, version):
+    saved = msgspec.msgpack.decode(gzip.decompress((FOLDER / f"{version}.msgpack.gz").read_bytes()))
+    store = Store(tmp_path)
+    store.commit(Writes(*map(list, zip(*saved["entries"], strict=True))))
+    shard = Shard(store, SETTINGS, {}, threading.Event())
+    assert facts(shard) == saved["facts"]
+
+    before = shard.snapshot().models[0]
+    shard.apply(batch_of(list(itertools.chain(events(3004, 3005), events(3005, 3045))), SETTINGS))
+    after = shard.snapshot().models[0]
+    assert after.predictions["matched"] - before.predictions["matched"] == before.pending == 40
+    assert after.predictions["duplicate"] == 1
+    assert after.streams[0].calibration.targets[0].intervals["adaptive"].scored == (
+        before.streams[0].calibration.targets[0].intervals["adaptive"].scored + 40
+    )
+
+
+if __name__ == "__main__":
+    write_fixture()
