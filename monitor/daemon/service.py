@@ -1,5 +1,6 @@
 """The daemon as a whole: its threads, from start to clean stop. It installs no signal handlers."""
 
+import ctypes
 import logging
 import socket
 import threading
@@ -27,6 +28,7 @@ from monitor.views.snapshot import DaemonView
 
 log = logging.getLogger(__name__)
 
+_M_ARENA_MAX = -8
 _CHORE_SECONDS = 1.0
 _CHORE_SHARE = 0.01  # of a core; with many streams, chores come less often
 
@@ -41,6 +43,7 @@ class Service:
         self._undo = ExitStack()
 
     def __enter__(self) -> Self:
+        _share_one_heap()
         with ExitStack() as undo:
             undo.enter_context(locked(self.settings.state))
             self._crew = make_crew(self.settings, _warm_starts(self.settings), self.inbox, self._afresh)
@@ -147,6 +150,12 @@ class Service:
         thread = threading.Thread(target=run, name=name, daemon=True)
         thread.start()
         return thread
+
+
+def _share_one_heap() -> None:
+    """glibc gives threads heaps of their own, and each keeps its peak: 800 MB of waste under failover."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def _warm_starts(settings: Settings) -> Mapping[str, Batch]:
