@@ -21,7 +21,7 @@ from monitor.stats.drift.faults import JOINING
 from monitor.stats.drift.ordered import examine
 from monitor.stats.drift.signals import MOST_SIGNALS, SIGNAL, UNJOINED, Signal, Signals
 from monitor.stats.drift.state import COMMON, HELD, MODEL, RELEASE, STREAM, Held, Tables
-from monitor.stats.steps import NO_STREAM, Outcome, Step
+from monitor.stats.steps import NO_STREAM, OUTCOME, STEP, Outcome, Step
 from monitor.views.alerts import AlertsView, Episode
 
 _HELD, _COMMON, _EPISODES = b"hl", b"hc", b"he"
@@ -192,6 +192,13 @@ class Watch:
         found.sort(key=lambda signal: signal.serial)
         changes, self._untold = self._untold, []
         return changes + [episode for signal in found for episode in self._apply(signal)]
+
+    def compile(self) -> None:
+        """Build both passes now, by running them on nothing."""
+        outcomes, held, releases = zeros(OUTCOME, 0), zeros(HELD, 0), zeros(RELEASE, 0)
+        cursors = np.full(0, -1)
+        arrive(self._tables, zeros(STEP, 0), outcomes, outcomes, held, releases, cursors, self._signals)
+        examine(self._tables, held, releases, cursors, self._signals)
 
     def flush(self, writes: Writes) -> None:
         self._held.flush(writes)
