@@ -1,22 +1,20 @@
 """/metrics, built at scrape time from a view. The names and their meanings are in `catalogue`."""
 
+from collections.abc import Sequence
 from functools import cache
-from itertools import accumulate
 
 from prometheus_client import CollectorRegistry, PlatformCollector, ProcessCollector, generate_latest
 
 from monitor.events.batch import IGNORED, KINDS, REASONS
 from monitor.export import catalogue as names
-from monitor.export.exposition import Scrape, labels
+from monitor.export.exposition import Rows, Scrape, escaped, labels
 from monitor.export.fleet import LABEL_OUTCOMES, PREDICTION_OUTCOMES, from_zero, owned_models, urgency
 from monitor.views.alerts import MODEL_ALERTS, AlertsView, Episode
-from monitor.views.calibration import CalibrationView, ClassView, TargetView
+from monitor.views.calibration import CalibrationView, ClassView, Coverage, TargetView
 from monitor.views.snapshot import DELAY_BOUNDS, DaemonView, IntakeView, ModelView, ShardView, SourceView
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SHARD_ALERTS = ("RecordsRejected", "MonitorLagging")  # those that can fire with no model
-
-_BUCKETS = [labels(le=bound) for bound in (*DELAY_BOUNDS, "+Inf")]
 
 
 def render_metrics(view: DaemonView) -> bytes:
@@ -43,8 +41,7 @@ def monitor_metrics(view: DaemonView) -> bytes:
     for name in view.group_shards:
         out.add(names.SHARD_OWNED, labels(shard=name), any(shard.name == name for shard in view.shards))
     models = owned_models(view.shards)
-    for shard, model in models.values():
-        _model(out, shard.name, model)
+    _models(out, list(models.values()))
     for shard in view.shards:
         owned = [name for name, (owner, _) in models.items() if owner is shard]
         _shard(out, shard)
@@ -62,12 +59,12 @@ def _shard(out: Scrape, shard: ShardView) -> None:
     out.add(names.RETIMED_RECORDS, pairs, snapshot.retimed)
     _intake(out, pairs, shard.intake)
     for outcome, count in from_zero(PREDICTION_OUTCOMES, snapshot.unowned).items():
-        out.add(names.PREDICTIONS, f'model="",{_pair("outcome", outcome)},{pairs}', count)
+        out.add(names.PREDICTIONS, f'model="",outcome="{outcome}",{pairs}', count)
     for source in snapshot.sources or (SourceView(name="default", labels={}, waiting=0),):
         name = labels(source=source.name)
         out.add(names.WAITING_LABELS, f"{name},{pairs}", source.waiting)
         for outcome, count in from_zero(LABEL_OUTCOMES, source.labels).items():
-            out.add(names.LABELS, f"{name},{_pair('outcome', outcome)},{pairs}", count)
+            out.add(names.LABELS, f'{name},outcome="{outcome}",{pairs}', count)
     for kind in KINDS:
         for reason in REASONS[IGNORED + 1 :]:
             count = snapshot.rejected.get((kind, reason), 0)
@@ -89,23 +86,27 @@ def _intake(out: Scrape, pairs: str, intake: IntakeView) -> None:
 
 def _shard_alerts(out: Scrape, shard: ShardView, models: list[str]) -> None:
     firing = {(each.model, each.alert): each for each in sorted(shard.firing, key=urgency)}
-    for model in ("", *models):
-        owner = labels(model=model) if model else labels(model="", shard=shard.name)
-        for alert in MODEL_ALERTS if model else SHARD_ALERTS:
-            episode = firing.get((model, alert))
-            segment = labels(segment=episode.segment) if episode else 'segment=""'
-            _alert(out, f"{_pair('alert', alert)},{owner},{segment}", episode)
+    owners: list[tuple[str, str, Sequence[str]]] = [("", labels(model="", shard=shard.name), SHARD_ALERTS)]
+    owners += [(model, f'model="{escaped(model)}"', MODEL_ALERTS) for model in models]
+    alerts = [
+        (f'alert="{alert}",{owner},segment="{escaped(episode.segment) if episode else ""}"', episode)
+        for model, owner, possible in owners
+        for alert in possible
+        for episode in [firing.get((model, alert))]
+    ]
+    out.add_each(names.ALERT, alerts, bool)
+    for pairs, episode in alerts:
+        if episode:
+            _episode(out, pairs, episode)
 
 
-def _alert(out: Scrape, pairs: str, firing: Episode | None) -> None:
-    out.add(names.ALERT, pairs, firing is not None)
-    if firing is not None:
-        out.add(names.ALERT_PAGING, pairs, firing.severity == "page")
-        out.add(names.ALERT_VALUE, pairs, firing.value)
-        out.add(names.ALERT_INFO, f"{pairs},{labels(kind=firing.kind)}", 1)
-        out.add(names.ALERT_ESCALATIONS, pairs, len(firing.escalations))
-        out.add(names.ALERT_START_TIME, pairs, firing.start)
-        out.add(names.ALERT_CHANGE_TIME, pairs, firing.changed)
+def _episode(out: Scrape, pairs: str, firing: Episode) -> None:
+    out.add(names.ALERT_PAGING, pairs, firing.severity == "page")
+    out.add(names.ALERT_VALUE, pairs, firing.value)
+    out.add(names.ALERT_INFO, f"{pairs},{labels(kind=firing.kind)}", 1)
+    out.add(names.ALERT_ESCALATIONS, pairs, len(firing.escalations))
+    out.add(names.ALERT_START_TIME, pairs, firing.start)
+    out.add(names.ALERT_CHANGE_TIME, pairs, firing.changed)
 
 
 def _actions(out: Scrape, shard: ShardView, models: set[str]) -> None:
@@ -114,114 +115,135 @@ def _actions(out: Scrape, shard: ShardView, models: set[str]) -> None:
         out.add(names.ACTION_TIME, labels(model=model, action=action), time)
 
 
-def _model(out: Scrape, shard: str, model: ModelView) -> None:
-    pairs, whole = labels(model=model.name), model.streams[0].calibration
-    about = labels(shard=shard, source=model.source, score=whole.score, method=whole.method)
-    out.add(names.MODEL_INFO, f"{pairs},{about}", 1)
-    out.add(names.PENDING_PREDICTIONS, pairs, model.pending)
-    out.add(names.POOLED_PREDICTIONS, pairs, model.pooled)
-    out.add(names.EVENT_TIME, pairs, model.time)
-    out.add(names.LAST_PREDICTION_TIME, pairs, model.prediction_received or None)
-    out.add(names.LAST_LABEL_TIME, pairs, model.label_received or None)
-    for outcome, count in from_zero(PREDICTION_OUTCOMES, model.predictions).items():
-        out.add(names.PREDICTIONS, f"{pairs},{_pair('outcome', outcome)}", count)
-    _delays(out, pairs, model)
-    _versions(out, pairs, model)
-    _streams(out, pairs, model)
+def _models(out: Scrape, owned: Sequence[tuple[ShardView, ModelView]]) -> None:
+    models = [(f'model="{escaped(model.name)}"', model) for _, model in owned]
+    for (shard, _), (pairs, model) in zip(owned, models, strict=True):
+        whole = model.streams[0].calibration
+        out.add(names.MODEL_INFO, f"{pairs},{_about(shard.name, model.source, whole.score, whole.method)}", 1)
+    out.add_each(names.PENDING_PREDICTIONS, models, lambda model: model.pending)
+    out.add_each(names.POOLED_PREDICTIONS, models, lambda model: model.pooled)
+    out.add_each(names.EVENT_TIME, models, lambda model: model.time)
+    out.add_each(names.LAST_PREDICTION_TIME, models, lambda model: model.prediction_received or None)
+    out.add_each(names.LAST_LABEL_TIME, models, lambda model: model.label_received or None)
+    outcomes = [
+        (f'{pairs},outcome="{outcome}"', model.predictions.get(outcome, 0))
+        for pairs, model in models
+        for outcome in PREDICTION_OUTCOMES
+    ]
+    out.add_each(names.PREDICTIONS, outcomes, int)
+    delays = [(pairs, (model.delay_counts, model.delay_sum)) for pairs, model in models]
+    out.add_histograms(names.LABEL_DELAY, DELAY_BOUNDS, delays)
+    _versions(out, models)
+    streams = [
+        (f'{pairs},segment="{escaped(stream.segment)}"', stream)
+        for pairs, model in models
+        for stream in model.streams
+    ]
+    _calibrations(out, [(pairs, stream.calibration) for pairs, stream in streams])
+    _tests(out, [(pairs, stream.alerts) for pairs, stream in streams])
 
 
-def _delays(out: Scrape, pairs: str, model: ModelView) -> None:
-    counts = list(accumulate(model.delay_counts or [0] * len(_BUCKETS)))
-    for bucket, count in zip(_BUCKETS, counts, strict=True):
-        out.add(names.LABEL_DELAY, f"{pairs},{bucket}", count, "_bucket")
-    out.add(names.LABEL_DELAY, pairs, model.delay_sum, "_sum")
-    out.add(names.LABEL_DELAY, pairs, counts[-1], "_count")
+def _versions(out: Scrape, models: Rows[ModelView]) -> None:
+    versions = [
+        (f'{pairs},version="{escaped(version.name)}"', version)
+        for pairs, model in models
+        for version in model.versions
+    ]
+    out.add_each(names.VERSION_PREDICTIONS, versions, lambda version: version.predictions)
+    out.add_each(names.VERSION_SCORED, versions, lambda version: version.scored)
+    out.add_each(names.VERSION_COVERED, versions, lambda version: version.covered)
+    judged = [(pairs, version) for pairs, version in versions if version.scored]
+    out.add_each(names.VERSION_MEAN_SCORE, judged, lambda version: version.score_sum / version.scored)
+    out.add_each(names.VERSION_START_TIME, versions, lambda version: version.first_seen)
 
 
-def _versions(out: Scrape, model_pairs: str, model: ModelView) -> None:
-    if not any(version.name for version in model.versions):
-        return
-    for version in model.versions:
-        pairs = f"{model_pairs},{labels(version=version.name)}"
-        out.add(names.VERSION_PREDICTIONS, pairs, version.predictions)
-        out.add(names.VERSION_SCORED, pairs, version.scored)
-        out.add(names.VERSION_COVERED, pairs, version.covered)
-        out.add(
-            names.VERSION_MEAN_SCORE, pairs, version.score_sum / version.scored if version.scored else None
-        )
-        out.add(names.VERSION_START_TIME, pairs, version.first_seen)
+def _tests(out: Scrape, streams: Rows[AlertsView]) -> None:
+    out.add_each(names.EXCHANGEABILITY_EVIDENCE, streams, lambda tests: tests.evidence)
+    out.add_each(names.EXCHANGEABILITY_ALARMS, streams, lambda tests: tests.alarms)
+    out.add_each(names.PREDICTION_SHIFT_EVIDENCE, streams, lambda tests: tests.prediction_evidence)
+    out.add_each(names.PREDICTION_SHIFT_ALARMS, streams, lambda tests: tests.prediction_alarms)
+    out.add_each(names.HOLD_BACK, streams, lambda tests: tests.hold_back)
+    out.add_each(names.HELD_LABELS, streams, lambda tests: tests.held)
+    for pairs, tests in streams:
+        for detector, count in tests.detector_alarms.items():
+            out.add(names.DETECTOR_ALARMS, f'{pairs},detector="{detector}"', count)
 
 
-def _streams(out: Scrape, model_pairs: str, model: ModelView) -> None:
-    for stream in model.streams:
-        pairs, calibration = f"{model_pairs},{labels(segment=stream.segment)}", stream.calibration
-        out.add(names.WARMING, pairs, calibration.warming)
-        out.add(names.WINDOW_SCORES, pairs, calibration.window_size)
-        if calibration.sets:
-            out.add(names.UNKNOWN_CLASS_LABELS, pairs, calibration.unknown_class_labels)
-        _tests(out, pairs, stream.alerts)
-        for position, target in enumerate(calibration.targets):
-            target_pairs = f"{pairs},{_target_pairs(target.target, position == 0)}"
-            _counts(out, target_pairs, target)
-            if not calibration.warming:
-                _gauges(out, target_pairs, calibration, target)
-            for each in target.classes:
-                _class(out, target_pairs, each, calibration.warming)
+def _calibrations(out: Scrape, streams: Rows[CalibrationView]) -> None:
+    out.add_each(names.WARMING, streams, lambda stream: stream.warming)
+    out.add_each(names.WINDOW_SCORES, streams, lambda stream: stream.window_size)
+    classifiers = [(pairs, stream) for pairs, stream in streams if stream.sets]
+    out.add_each(names.UNKNOWN_CLASS_LABELS, classifiers, lambda stream: stream.unknown_class_labels)
+    _counts(out, _targets(streams))
+    warm = [(pairs, stream) for pairs, stream in streams if not stream.warming]
+    _gauges(out, _targets(warm))
+    for sets, width, frozen_width in (
+        (False, names.INTERVAL_WIDTH, names.FROZEN_INTERVAL_WIDTH),
+        (True, names.SET_SIZE, names.FROZEN_SET_SIZE),
+    ):
+        targets = _targets([(pairs, stream) for pairs, stream in warm if stream.sets == sets])
+        out.add_each(width, targets, lambda target: target.width)
+        out.add_each(frozen_width, targets, lambda target: target.frozen_width)
 
 
-def _tests(out: Scrape, pairs: str, alerts: AlertsView) -> None:
-    out.add(names.EXCHANGEABILITY_EVIDENCE, pairs, alerts.evidence)
-    out.add(names.EXCHANGEABILITY_ALARMS, pairs, alerts.alarms)
-    out.add(names.PREDICTION_SHIFT_EVIDENCE, pairs, alerts.prediction_evidence)
-    out.add(names.PREDICTION_SHIFT_ALARMS, pairs, alerts.prediction_alarms)
-    out.add(names.HOLD_BACK, pairs, alerts.hold_back)
-    out.add(names.HELD_LABELS, pairs, alerts.held)
-    for detector, count in alerts.detector_alarms.items():
-        out.add(names.DETECTOR_ALARMS, f"{pairs},{_pair('detector', detector)}", count)
+def _counts(out: Scrape, targets: Rows[TargetView]) -> None:
+    out.add_each(names.TARGET_COVERAGE, targets, lambda target: target.target)
+    out.add_each(names.WIDTH_SUM, targets, lambda target: target.width_sum)
+    out.add_each(names.FINITE_INTERVALS, targets, lambda target: target.width_count)
+    out.add_each(names.INFINITE_INTERVALS, targets, lambda target: target.infinite)
+    out.add_each(names.EMPTY_INTERVALS, targets, lambda target: target.empty)
+    out.add_each(names.EXTRAPOLATED_INTERVALS, targets, lambda target: target.extrapolated)
+    multilabel = [(pairs, target) for pairs, target in targets if target.risk is not None or target.risk_sum]
+    out.add_each(names.RISK_SUM, multilabel, lambda target: target.risk_sum)
+    intervals, classes = _intervals(targets), _classes(targets)
+    out.add_each(names.SCORED, intervals, lambda coverage: coverage.scored)
+    out.add_each(names.COVERED, intervals, lambda coverage: coverage.covered)
+    out.add_each(names.CLASS_SCORED, classes, lambda each: each.coverage.scored)
+    out.add_each(names.CLASS_COVERED, classes, lambda each: each.coverage.covered)
 
 
-def _counts(out: Scrape, pairs: str, target: TargetView) -> None:
-    out.add(names.TARGET_COVERAGE, pairs, target.target)
-    for interval, coverage in target.intervals.items():
-        interval_pairs = f"{pairs},{_pair('interval', interval)}"
-        out.add(names.SCORED, interval_pairs, coverage.scored)
-        out.add(names.COVERED, interval_pairs, coverage.covered)
-    out.add(names.WIDTH_SUM, pairs, target.width_sum)
-    out.add(names.FINITE_INTERVALS, pairs, target.width_count)
-    out.add(names.INFINITE_INTERVALS, pairs, target.infinite)
-    out.add(names.EMPTY_INTERVALS, pairs, target.empty)
-    out.add(names.EXTRAPOLATED_INTERVALS, pairs, target.extrapolated)
-    if target.risk is not None or target.risk_sum:
-        out.add(names.RISK_SUM, pairs, target.risk_sum)
+def _gauges(out: Scrape, targets: Rows[TargetView]) -> None:
+    out.add_each(names.COVERAGE, _intervals(targets), lambda coverage: coverage.recent)
+    out.add_each(names.ALPHA, targets, lambda target: target.alpha)
+    out.add_each(names.THRESHOLD, targets, lambda target: target.threshold)
+    out.add_each(names.LOWER_THRESHOLD, targets, lambda target: target.lower_threshold)
+    out.add_each(names.FROZEN_THRESHOLD, targets, lambda target: target.frozen_threshold)
+    out.add_each(names.RISK, targets, lambda target: target.risk)
+    classes = _classes(targets)
+    out.add_each(names.CLASS_COVERAGE, classes, lambda each: each.coverage.recent)
+    out.add_each(names.CLASS_THRESHOLD, classes, lambda each: each.threshold)
 
 
-def _gauges(out: Scrape, pairs: str, calibration: CalibrationView, target: TargetView) -> None:
-    for interval, coverage in target.intervals.items():
-        out.add(names.COVERAGE, f"{pairs},{_pair('interval', interval)}", coverage.recent)
-    out.add(names.ALPHA, pairs, target.alpha)
-    out.add(names.THRESHOLD, pairs, target.threshold)
-    out.add(names.LOWER_THRESHOLD, pairs, target.lower_threshold)
-    out.add(names.FROZEN_THRESHOLD, pairs, target.frozen_threshold)
-    out.add(names.SET_SIZE if calibration.sets else names.INTERVAL_WIDTH, pairs, target.width)
-    out.add(
-        names.FROZEN_SET_SIZE if calibration.sets else names.FROZEN_INTERVAL_WIDTH, pairs, target.frozen_width
-    )
-    out.add(names.RISK, pairs, target.risk)
+def _targets(streams: Rows[CalibrationView]) -> Rows[TargetView]:
+    return [
+        (f"{pairs},{_target_pairs(target.target, position == 0)}", target)
+        for pairs, stream in streams
+        for position, target in enumerate(stream.targets)
+    ]
 
 
-def _class(out: Scrape, target_pairs: str, view: ClassView, warming: bool) -> None:
-    pairs = f"{target_pairs},{labels(**{'class': view.name})}"
-    out.add(names.CLASS_SCORED, pairs, view.coverage.scored)
-    out.add(names.CLASS_COVERED, pairs, view.coverage.covered)
-    if not warming:
-        out.add(names.CLASS_COVERAGE, pairs, view.coverage.recent)
-        out.add(names.CLASS_THRESHOLD, pairs, view.threshold)
+def _intervals(targets: Rows[TargetView]) -> Rows[Coverage]:
+    return [
+        (f'{pairs},interval="{interval}"', coverage)
+        for pairs, target in targets
+        for interval, coverage in target.intervals.items()
+    ]
+
+
+def _classes(targets: Rows[TargetView]) -> Rows[ClassView]:
+    return [
+        (f'{pairs},class="{escaped(each.name)}"', each)
+        for pairs, target in targets
+        for each in target.classes
+    ]
+
+
+# These two take only what the settings name, so their caches stay small.
 
 
 @cache
-def _pair(name: str, value: str) -> str:
-    """For values from a small fixed set only: the cache is never emptied."""
-    return labels(**{name: value})
+def _about(shard: str, source: str, score: str, method: str) -> str:
+    return labels(shard=shard, source=source, score=score, method=method)
 
 
 @cache
