@@ -16,13 +16,6 @@ def raw(rows: Records[Any]) -> NDArray[np.uint8]:
     return np.asarray(rows).view(np.uint8).reshape(len(rows), rows.dtype.itemsize)
 
 
-def widened(rows: Records[Any], count: int, used: list[int]) -> Records[Any]:
-    """A longer table. Rows that are not `used` are left untouched, so that they take no memory."""
-    larger = zeros(rows.dtype, count)
-    raw(larger)[used] = raw(rows)[used]
-    return larger
-
-
 def packed(rows: Records[Any]) -> list[bytes]:
     """The bytes, with the layout by which a later version can read them."""
     return [_layout(rows.dtype), raw(rows).tobytes()]

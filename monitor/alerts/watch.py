@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.alerts.detectors import SecondOpinion
 from monitor.alerts.episodes import Episodes
-from monitor.alerts.rows import packed, raw, unpacked, widened
+from monitor.alerts.rows import packed, raw, unpacked
 from monitor.alerts.tuning import blank_model, clear_model, clear_stream, tune_model, tune_stream
 from monitor.alerts.viewing import Views
 from monitor.config.alerts import Detector
@@ -221,17 +221,14 @@ class Watch:
         return [stream for stream in self._identities if stream not in self._segments]
 
     def _name(self, stream: int, identity: _Identity, segment: str, parent: int) -> None:
-        streams, models, parents = self._tables[:3]
-        if stream >= len(parents):
-            parents = np.concatenate(
-                [parents, np.full(max(stream + 1 - len(parents), len(parents)), NO_STREAM)]
-            )
-            streams = widened(streams, len(parents), list(self._identities))
-            models = widened(models, len(parents), self._wholes())
-        if parent != NO_STREAM:
+        streams, models, parents, sources, common = self._tables
+        # A model's row is large, so that table reaches only as far as the last whole model.
+        if parent == NO_STREAM:
+            models = grown(models, stream + 1)
+        else:
             self._segments[stream] = segment
-        parents[stream] = parent
-        self._tables = self._tables._replace(streams=streams, models=models, parents=parents)
+        self._tables = Tables(grown(streams, stream + 1), models, grown(parents, stream + 1), sources, common)
+        self._tables.parents[stream] = parent
         self._identities[stream] = identity
 
     def _tune(self, stream: int) -> None:

@@ -3,13 +3,13 @@
 import msgspec
 
 
-class Coverage(msgspec.Struct, frozen=True):
+class Coverage(msgspec.Struct, frozen=True, gc=False):
     scored: int
     covered: int
     recent: float | None  # over the last `gauge_span` scored; None until there are enough
 
 
-class ClassView(msgspec.Struct, frozen=True):
+class ClassView(msgspec.Struct, frozen=True, gc=False):
     name: str
     coverage: Coverage  # adaptive
     threshold: float | None  # under per-class calibration

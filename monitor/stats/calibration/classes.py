@@ -1,5 +1,6 @@
 """A model's classes, numbered as they first appear."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,17 +17,23 @@ class Numbering(NamedTuple):
     reach: int  # the largest number, plus one
 
 
+@functools.lru_cache(_REMEMBERED_LISTS)
+def _tokens(names: tuple[str, ...]) -> tuple[int, ...]:
+    """Many models have the same classes, and a token takes a microsecond."""
+    return tuple(map(class_token, names))
+
+
 class ClassList:
     def __init__(self, names: Sequence[str] = ()) -> None:
         self.names = list(names)
-        self.numbers = {class_token(name): number for number, name in enumerate(names)}
+        self.numbers = {token: number for number, token in enumerate(_tokens(tuple(names)))}
         self._lists: dict[tuple[str, ...], Numbering] = {}
 
     def number(self, names: tuple[str, ...], limit: int) -> Numbering | str:
         """Take in a prediction's classes, or say why not."""
         if (known := self._lists.get(names)) is not None:
             return known
-        tokens = dict(zip(map(class_token, names), names, strict=True))
+        tokens = dict(zip(_tokens(names), names, strict=True))
         if len(tokens) < len(names):
             return "its probabilities name one class twice"
         new = [token for token in tokens if token not in self.numbers]

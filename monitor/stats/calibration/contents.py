@@ -1,5 +1,6 @@
 """A stream's contents from its settings, and what of them survives a change of settings."""
 
+import functools
 import math
 from fractions import Fraction
 
@@ -34,12 +35,10 @@ def fresh(settings: CalibrationSettings, *, seed: int, segment: bool, class_room
     contents |= {"stream": rows, "queues": [_NO_ENTRIES] * stream.lane_count}
     contents["baselines"] = contents["queues"].copy()
 
-    # In exact fractions, since 1 - 0.9 is not 0.1 in floating point.
-    alphas = [(1 - Fraction(str(target))) / sides for target in settings.targets]
-    needs = [min(settings.window, math.ceil(1 / alpha) - 1) for alpha in alphas]
+    alphas, needs = zip(*(_miss_rate(each, sides, settings.window) for each in settings.targets), strict=True)
     stream.borrow_below = max(*needs, min(settings.window, settings.segment_labels)) if segment else 0
     tracks, experts = contents["tracks"], contents["experts"]
-    tracks["alpha"] = tracks["level"] = [float(alpha) for alpha in alphas] * stream.lane_count
+    tracks["alpha"] = tracks["level"] = alphas * stream.lane_count
     tracks["needs"], tracks["frozen"] = needs * stream.lane_count, math.nan
     experts["level"], experts["weight"] = (
         np.repeat(tracks["alpha"], stream.experts),
@@ -48,6 +47,13 @@ def fresh(settings: CalibrationSettings, *, seed: int, segment: bool, class_room
     contents["lanes"]["usual_weight"] = 1.0
     contents["tallies"]["target"] = settings.targets
     return contents
+
+
+@functools.lru_cache(256)
+def _miss_rate(target: float, sides: int, window: int) -> tuple[float, int]:
+    """A side's miss rate, and the labels that a threshold for it needs."""
+    alpha = (1 - Fraction(str(target))) / sides  # exactly, since 1 - 0.9 is not 0.1 in floating point
+    return float(alpha), min(window, math.ceil(1 / alpha) - 1)
 
 
 def _apply(stream: Stream, settings: CalibrationSettings) -> None:

@@ -23,6 +23,7 @@ from monitor.stats.draws import mixed
 from monitor.stats.steps import Outcome
 
 _INFINITE, _EXTRAPOLATED = 1, 2
+_RUN = 64  # classes
 
 
 @inner
@@ -93,17 +94,29 @@ def summary(state: State, model: Stream, ticket: Ticket, words: Floats) -> float
     if model.score < FIRST_SET_SCORE:
         return point.lower / 2 + point.upper / 2 if math.isnan(point.value) else point.value
     probabilities = words[probabilities_of(ticket)]
-    top = 0
-    for position in range(len(probabilities)):
-        if probabilities[position] > probabilities[top]:
-            top = position
     if model.score == MULTILABEL:
         total = 0.0
         for position in range(len(probabilities)):
             total += probabilities[position]
         return total
+    top = _likeliest(probabilities)
     token = state.classes[model.classes_at + tickets.class_number(ticket, words, top) * model.targets].token
     return float(probabilities[top]) + (mixed(token, token >> 32) & 0xFFFF) / 2.0**16
+
+
+@inner
+def _likeliest(probabilities: Floats) -> int:
+    """The first position of the largest probability."""
+    top, most = 0, probabilities[0]
+    for start in range(0, len(probabilities), _RUN):
+        # Counting runs in vector registers, so most runs are passed over at once.
+        run, above = probabilities[start : start + _RUN], 0
+        for position in range(len(run)):
+            above += run[position] > most
+        for position in range(len(run) if above else 0):
+            if run[position] > most:
+                top, most = start + position, run[position]
+    return top
 
 
 @inner

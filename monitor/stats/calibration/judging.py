@@ -20,12 +20,11 @@ from monitor.stats.calibration.layout import (
     State,
     Stream,
 )
-from monitor.stats.calibration.scores import bounded, number_score, score_classes
-from monitor.stats.calibration.tickets import Ticket, lane_offset, track_offset
+from monitor.stats.calibration.scores import bounded, number_score, score_class
+from monitor.stats.calibration.tickets import UNLISTED, Ticket, lane_offset, track_offset
 from monitor.stats.compiled import inner
 from monitor.stats.steps import COVERED, MISSED, NOT_JUDGED, Outcome
 
-UNLISTED = -1
 _NOTHING_TO_FIND = -2  # the position of a multi-label example with no true class
 
 
@@ -70,14 +69,12 @@ def measure(
         # One true class, drawn at random, stands for a set: its miss rate is the false-negative rate.
         count = max(1, label.members)
         drawn = int(prediction.draw * count)
+        probabilities, rule = words[probabilities_of(ticket)], set_rule(model, ticket)
         for turn in range(count):
             member = (drawn + 1 + turn) % count
             token = tokens[label.members_at + member] if label.members > 0 else label.token
             position, number = _locate(state, model, ticket, words, token)
-            if turn == 0:
-                probabilities, rule = words[probabilities_of(ticket)], set_rule(model, ticket)
-                score_classes(rule, probabilities, math.inf, max(0, position), state.class_scores, state.heap)
-            score = state.class_scores[prediction.classes if position == UNLISTED else position]
+            score = score_class(rule, probabilities, position, state.class_scores, state.heap)
             state.label_scores[member] = score
             unlisted += (position == UNLISTED) / count
     if count == 1:
@@ -91,16 +88,10 @@ def measure(
 @inner
 def _locate(state: State, model: Stream, ticket: Ticket, words: Floats, token: int) -> tuple[int, int]:
     """A class's position in the prediction's list, and its number in the model's."""
-    for position in range(ticket.prediction.classes):
-        number = tickets.class_number(ticket, words, position)
-        if (
-            number < model.classes_seen
-            and state.classes[model.classes_at + number * model.targets].token == token
-        ):
-            return position, number
+    classes, step = state.classes[model.classes_at :], model.targets
     for number in range(model.classes_seen):
-        if state.classes[model.classes_at + number * model.targets].token == token:
-            return UNLISTED, number
+        if classes[number * step].token == token:
+            return tickets.class_position(ticket, words, number), number
     return UNLISTED, UNLISTED
 
 

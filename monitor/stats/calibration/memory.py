@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from monitor.records import Floats, Records, grown, zeros
+from monitor.records import Floats, Records, Row, grown, zeros
 from monitor.stats.calibration import layout, tree, window
 from monitor.stats.calibration.layout import State, Stream
 from monitor.stats.calibration.pages import PAGE, pages_in_use
@@ -28,6 +28,10 @@ TABLES = {
 def copied(rows: Records[Any]) -> Records[Any]:
     """As bytes, numpy copies whole rows; as records it goes field by field."""
     return cast("Records[Any]", np.frombuffer(bytearray(np.asarray(rows).tobytes()), rows.dtype))
+
+
+def _overwrite(rows: Records[Row], source: Records[Row]) -> None:
+    np.asarray(rows).view(np.uint8)[:] = np.asarray(source).view(np.uint8)
 
 
 def row_counts(stream: Stream) -> dict[str, int]:
@@ -71,14 +75,14 @@ class Memory:
     def put(self, slot: int, contents: Contents) -> None:
         """Give an empty slot these contents, whose tables have the sizes that their stream's row implies."""
         self._grow("streams", slot + 1)
-        self.state.streams[slot : slot + 1] = contents["stream"]
+        _overwrite(self.state.streams[slot : slot + 1], contents["stream"])
         stream = self.state.streams[slot]
         places = self._places[slot] = {}
         for table, count in row_counts(stream).items():
             start = self._take(table, count)
             places[table] = slice(start, start + count)
             setattr(stream, f"{table}_at", start)
-            np.asarray(self.rows(slot, table)).view(np.uint8)[:] = contents[table].view(np.uint8)
+            _overwrite(self.rows(slot, table), contents[table])
         self.reserve_scratch(stream.class_room)
         lanes = self.rows(slot, "lanes")
         lanes["learned"] -= lanes["labels"]  # they are about to be learned again

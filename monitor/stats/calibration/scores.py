@@ -107,6 +107,27 @@ def interval(
 
 
 @inner
+def is_ranked(rule: SetRule) -> bool:
+    """Whether a class's score depends on the other classes."""
+    return rule.score == APS or rule.score == RAPS
+
+
+@inner
+def own_score(probability: float) -> float:
+    """A class's score under a rule that is not ranked."""
+    return 1.0 - probability
+
+
+@inner
+def score_class(rule: SetRule, probabilities: Floats, position: int, scores: Floats, heap: Ints) -> float:
+    """The score of one class, whose position is negative if it is not listed. The arrays are scratch."""
+    if not is_ranked(rule):
+        return own_score(probabilities[position] if position >= 0 else 0.0)
+    score_classes(rule, probabilities, math.inf, max(0, position), scores, heap)
+    return float(scores[position if position >= 0 else len(probabilities)])
+
+
+@inner
 def score_classes(
     rule: SetRule, probabilities: Floats, limit: float, wanted: int, scores: Floats, heap: Ints
 ) -> None:
@@ -116,10 +137,10 @@ def score_classes(
     rest are given infinity, so a confident prediction over many classes is never sorted.
     """
     count = len(probabilities)
-    if rule.score != APS and rule.score != RAPS:
+    if not is_ranked(rule):
         for position in range(count):
-            scores[position] = 1.0 - probabilities[position]
-        scores[count] = 1.0
+            scores[position] = own_score(probabilities[position])
+        scores[count] = own_score(0.0)
         return
     for position in range(count):
         heap[position] = position

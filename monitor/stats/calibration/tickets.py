@@ -24,6 +24,7 @@ _VALUE, _SPREAD, _BAND, _WEIGHT, _SERVED, _CLASSES, _NUMBERED, _SERVED_SET = (8 
 SIGNATURE_BITS = 20
 _SIGNATURES_AT = 12
 BORROWED = -1.0  # in place of a lane's count of labels: the thresholds are the model's
+UNLISTED = -1  # in place of a class's position or number
 
 
 class Prediction(NamedTuple):
@@ -57,6 +58,17 @@ def class_number(ticket: Ticket, words: Floats, position: int) -> int:
     if ticket.prediction.numbered:
         return int(words[ticket.probabilities_at + ticket.prediction.classes + position])
     return position
+
+
+@inner
+def class_position(ticket: Ticket, words: Floats, number: int) -> int:
+    classes = ticket.prediction.classes
+    if not ticket.prediction.numbered:
+        return number if number < classes else UNLISTED
+    for position in range(classes):
+        if class_number(ticket, words, position) == number:
+            return position
+    return UNLISTED
 
 
 @inner

@@ -1,32 +1,20 @@
 """A stream's rows as a `CalibrationView`."""
 
-import functools
 import math
-from collections import namedtuple
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from monitor.config.calibration import CalibrationSettings
-from monitor.records import Records, Row
+from monitor.records import Records, plain
 from monitor.stats.calibration import layout
-from monitor.stats.calibration.layout import Stream
+from monitor.stats.calibration.layout import Stream, Tally, Track
 from monitor.stats.calibration.memory import Memory
 from monitor.stats.calibration.upkeep import recent_sums
 from monitor.views.calibration import CalibrationView, ClassView, Coverage, TargetView
 
 LEAST_FOR_GAUGE = 20  # scored predictions, before a recent coverage is shown
-
-
-@functools.cache
-def _row_type(names: tuple[str, ...]) -> Any:
-    return namedtuple("Row", names)
-
-
-def _read(rows: Records[Row]) -> list[Row]:
-    """Rows as named tuples of Python numbers: numpy is slower to give one field than the whole row."""
-    return list(map(_row_type(rows.dtype.names)._make, np.asarray(rows).tolist()))
 
 
 def _number(value: float) -> float | None:
@@ -41,47 +29,35 @@ def view_stream(
     memory: Memory, slot: int, model: int, settings: CalibrationSettings, names: Sequence[str]
 ) -> CalibrationView:
     """`model` is the slot of the whole model's stream, and `names` are its classes."""
-    streams = memory.state.streams
-    stream = _read(streams[slot : slot + 1])[0]
-    whole = stream if model == slot else _read(streams[model : model + 1])[0]
-    sets = whole.score >= layout.FIRST_SET_SCORE
-    lanes = _read(memory.rows(slot, "lanes"))
-    own = _read(memory.rows(slot, "tracks"))
+    (stream,), whole = plain(memory.state.streams[slot : slot + 1]), memory.state.streams[model]
+    score, names = int(whole.score), names[: whole.classes_seen]
+    sets = score >= layout.FIRST_SET_SCORE
+    lanes, own = plain(memory.rows(slot, "lanes")), plain(memory.rows(slot, "tracks"))
     held = [lane.baseline_labels if stream.method == layout.SPLIT else lane.labels for lane in lanes]
     borrows = [labels < stream.borrow_below for labels in held]
     tracks = own
     if any(borrows):
-        lent = _read(memory.rows(model, "tracks"))
+        lent = plain(memory.rows(model, "tracks"))
         tracks = [lent[at] if borrows[at // stream.targets] else track for at, track in enumerate(own)]
-    names = names[: whole.classes_seen]
     targets = []
-    for target in range(stream.targets):
-        mine = tracks[target :: stream.targets]
-        fields = _counts(memory, slot, stream, target, whole.score == layout.MULTILABEL)
+    for target, tally in enumerate(plain(memory.rows(slot, "tallies"))):
+        fields = _counts(memory, stream, target, tally, score == layout.MULTILABEL)
         if sets and stream.per_class:
-            warm_classes = [
-                each for each in zip(names, mine, strict=False) if not math.isnan(each[1].threshold)
-            ]
-            by_class = {name: track.threshold for name, track in warm_classes}
-            alpha = (
-                sum(track.level for _, track in warm_classes) / len(by_class) if by_class else mine[0].level
-            )
-            fields |= {"alpha": alpha, "threshold": None, "class_thresholds": by_class}
+            fields |= _class_thresholds(tracks[target :: stream.targets], names)
         else:
-            by_class, signed = {}, whole.score == layout.SIGNED
-            fields["alpha"] = mine[0].level + (mine[1].level if signed else 0.0)
-            fields["threshold"] = _number(mine[0].threshold)
-            fields["lower_threshold"] = _number(mine[1].threshold) if signed else None
-            fields["frozen_threshold"] = _number(own[target].frozen)
+            fields |= _thresholds(tracks[target :: stream.targets], own[target], score == layout.SIGNED)
         if sets:
             tallies = memory.rows(slot, "classes")[target :: stream.targets][: len(names)]
-            fields["classes"] = _classes(tallies, names, by_class, settings.class_series)
+            fields["classes"] = _classes(
+                tallies, names, fields.get("class_thresholds", {}), settings.class_series
+            )
         targets.append(TargetView(**fields))
-    warm = (
-        not borrows[at] and not math.isnan(own[at * stream.targets].threshold) for at in range(len(lanes))
-    )
+    warm = [
+        not (borrowed or math.isnan(track.threshold))
+        for borrowed, track in zip(borrows, own[:: stream.targets], strict=True)
+    ]
     return CalibrationView(
-        score=layout.SCORES[whole.score],
+        score=layout.SCORES[score],
         method=settings.method,
         sets=sets,
         warming=not any(warm),
@@ -94,8 +70,28 @@ def view_stream(
     )
 
 
-def _counts(memory: Memory, slot: int, stream: Stream, target: int, multilabel: bool) -> dict[str, Any]:
-    tally = _read(memory.rows(slot, "tallies"))[target]
+def _thresholds(sides: list[Track], own: Track, signed: bool) -> dict[str, Any]:
+    """`sides` may be borrowed from the whole model; a frozen threshold never is."""
+    return {
+        "alpha": sides[0].level + (sides[1].level if signed else 0.0),
+        "threshold": _number(sides[0].threshold),
+        "lower_threshold": _number(sides[1].threshold) if signed else None,
+        "frozen_threshold": _number(own.frozen),
+    }
+
+
+def _class_thresholds(tracks: list[Track], names: Sequence[str]) -> dict[str, Any]:
+    warm = {
+        name: track for name, track in zip(names, tracks, strict=False) if not math.isnan(track.threshold)
+    }
+    return {
+        "alpha": sum(track.level for track in warm.values()) / len(warm) if warm else tracks[0].level,
+        "threshold": None,
+        "class_thresholds": {name: track.threshold for name, track in warm.items()},
+    }
+
+
+def _counts(memory: Memory, stream: Stream, target: int, tally: Tally, multilabel: bool) -> dict[str, Any]:
     start, count = stream.history_at + target * stream.span, min(stream.judged, stream.span)
     *recent, width, widths, frozen_width, frozen_widths, risk = recent_sums(
         memory.state.history, start, count
@@ -130,15 +126,15 @@ def _classes(
     tallies: Records[layout.ClassTally], names: Sequence[str], thresholds: dict[str, float], cap: int
 ) -> tuple[ClassView, ...]:
     """Every class, or the `cap` that have had most labels."""
-    shown: Sequence[int] = range(len(names))
     if len(names) > cap:
         chosen = np.sort(np.argsort(-tallies["scored"], kind="stable")[:cap])
-        tallies, shown = tallies[chosen], chosen.tolist()
+        tallies, names = tallies[chosen], [names[number] for number in chosen.tolist()]
+    columns = (tallies[name].tolist() for name in ("scored", "covered", "recent"))
     return tuple(
         ClassView(
-            names[number],
-            Coverage(tally.scored, tally.covered, tally.recent if tally.scored >= LEAST_FOR_GAUGE else None),
-            thresholds.get(names[number]),
+            name,
+            Coverage(scored, covered, recent if scored >= LEAST_FOR_GAUGE else None),
+            thresholds.get(name),
         )
-        for number, tally in zip(shown, _read(tallies), strict=True)
+        for name, scored, covered, recent in zip(names, *columns, strict=True)
     )
