@@ -23,7 +23,7 @@ from monitor.threads import in_thread
 
 log = logging.getLogger(__name__)
 
-_TURN_SECONDS = 0.2
+_TURN_SECONDS = 0.5  # the group is asked about once a second
 _PARTING_SECONDS = 20.0
 
 

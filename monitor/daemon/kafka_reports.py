@@ -14,6 +14,7 @@ from monitor.config.kafka import KafkaSettings
 from monitor.daemon.shard import Shard
 from monitor.errors import MonitorError
 from monitor.export.thresholds import thresholds
+from monitor.records import Saved
 from monitor.sources.kafka.clients import open_admin
 from monitor.sources.kafka.group import commit_offsets
 from monitor.sources.kafka.outlet import Message, Outlet
@@ -25,7 +26,7 @@ from monitor.views.snapshot import Snapshot
 log = logging.getLogger(__name__)
 
 _SECONDS = 1.0
-_SHARE = 0.02  # of a core; with many streams, reports come less often
+_SHARE = 0.01  # of a core; with many streams, reports come less often
 _RETRY_SECONDS = 5.0
 _REFRESH_SECONDS = 600.0  # a group's offsets expire, and a topic may have been emptied
 _PARTING_SECONDS = 2.0
@@ -87,6 +88,7 @@ class _Offsets:
     def __init__(self, shard: Shard, kafka: KafkaSettings, selection: Selection) -> None:
         self._shard, self._kafka, self._selection = shard, kafka, selection
         self._admin: KafkaAdminClient | None = None
+        self._seen: Saved | None = None
         self._sent: dict[TopicPartition, int] = {}
         self.trouble = Trouble(
             log,
@@ -95,7 +97,10 @@ class _Offsets:
         )
 
     def send(self, refresh: bool) -> None:
-        places = Positions.load(self._shard.positions).of(self._selection)
+        saved = self._shard.positions
+        if saved is self._seen and not refresh:
+            return
+        places = Positions.load(saved).of(self._selection)
         offsets = {where: place.offset for where, place in places if place.offset is not None}
         if offsets != self._sent or refresh:
             self._admin = self._admin or open_admin(self._kafka)
@@ -104,7 +109,7 @@ class _Offsets:
             except errors.KafkaError:
                 self.close()  # the client would go on asking the same coordinator
                 raise
-            self._sent = offsets
+        self._seen, self._sent = saved, offsets
 
     def close(self) -> None:
         admin, self._admin = self._admin, None

@@ -58,7 +58,8 @@ class Outlet:
             # An idempotent producer fails for good at one oversize record. A repeat does no harm here.
             enable_idempotence=False,
             max_in_flight_requests_per_connection=1,  # a retry must not overtake a later threshold
-            linger_ms=20,
+            linger_ms=50,
+            batch_size=2**19,  # requests are costly, and the client splits a batch that is too large
             max_request_size=2**25,
             request_timeout_ms=_DELIVERY_MS // 3,
             delivery_timeout_ms=_DELIVERY_MS,
