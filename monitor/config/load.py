@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from monitor.config.explain import explain
+from monitor.config.explain import explain, explain_syntax
 from monitor.config.settings import ModelSettings, Settings
 from monitor.config.types import Duration
 from monitor.errors import MonitorError
@@ -17,15 +17,19 @@ Shape = TypeVar("Shape")
 
 def load_settings(path: Path | None, overrides: dict[str, Any] | None = None) -> Settings:
     """Read a settings file. `overrides` are model settings that win over it, for every model."""
+    from_plain(overrides or {}, ModelSettings)  # alone, so that the file is not blamed for them
     if path is None:
         return parse_settings({}, overrides)
     try:
-        return parse_settings(tomllib.loads(path.read_text("utf-8-sig")), overrides, path.parent)
+        text = path.read_text("utf-8-sig")
+        return parse_settings(tomllib.loads(text), overrides, path.parent)
     except OSError as error:
         raise MonitorError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:
         raise MonitorError(f"{path} is not UTF-8 text, which TOML requires") from None
-    except (tomllib.TOMLDecodeError, MonitorError) as error:
+    except tomllib.TOMLDecodeError as error:
+        raise MonitorError(f"{path}: {explain_syntax(str(error), text)}") from None
+    except MonitorError as error:
         raise MonitorError(f"{path}: {error}") from None
 
 
@@ -43,17 +47,19 @@ def parse_settings(
         )
         for name, own in models.items()
     }
-    try:
-        return msgspec.structs.replace(settings, models=checked)
-    except ValueError as error:  # the checks that span tables
-        raise MonitorError(str(error)) from None
+    return with_options(settings, models=checked)
 
 
 def with_options(settings: Settings, **options: object) -> Settings:
     """The command line's options win over the file, where they are given."""
-    return msgspec.structs.replace(
-        settings, **{key: value for key, value in options.items() if value is not None}
-    )
+    try:
+        return msgspec.structs.replace(settings, **given(**options))
+    except ValueError as error:  # the checks that span tables
+        raise MonitorError(str(error)) from None
+
+
+def given(**options: object) -> dict[str, object]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def from_plain(raw: object, shape: type[Shape], folder: Path = Path(), table: str = "") -> Shape:

@@ -12,7 +12,7 @@ from monitor.config.failover import Failover
 from monitor.config.inputs import Limits
 from monitor.config.kafka import KafkaSettings
 from monitor.config.replay import ReplaySettings
-from monitor.config.types import DAY, Duration, Secret, Section, about
+from monitor.config.types import DAY, Duration, Secret, Section, about, split_address
 
 
 class ModelSettings(CalibrationSettings, frozen=True, kw_only=True):
@@ -70,6 +70,7 @@ class Settings(EngineSettings, frozen=True, kw_only=True):
     replay: ReplaySettings = ReplaySettings()
 
     def __post_init__(self) -> None:
+        split_address(self.listen)
         try:
             zoneinfo.ZoneInfo(self.timezone)
         except (KeyError, ValueError, OSError):

@@ -1,10 +1,12 @@
 """The kinds of value that settings are made of."""
 
+import contextlib
 import math
 import os
 import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -35,8 +37,13 @@ class Duration(float):
     def __str__(self) -> str:
         for unit, seconds in _UNITS.items():
             if self >= seconds and self % seconds == 0:
-                return f"{self / seconds:g}{unit}"
-        return f"{float(self):g}s"
+                return f"{self / seconds:.15g}{unit}"
+        return f"{float(self):.15g}s"
+
+    def roughly(self) -> str:
+        """To three digits, in the largest unit that it fills."""
+        unit = next((unit for unit in "dhm" if abs(self) >= _UNITS[unit]), "s")
+        return f"{float(f'{self / _UNITS[unit]:.3g}'):g}{unit}"
 
 
 class Secret(Section, frozen=True, kw_only=True):
@@ -60,6 +67,15 @@ class Secret(Section, frozen=True, kw_only=True):
         if not value:
             raise MonitorError(f"{place} is missing or empty")
         return value
+
+
+def split_address(address: str) -> tuple[str, int]:
+    """HOST:PORT, where no host means every address. Raises ValueError."""
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(f"//{address}")
+        if parts.port is not None:
+            return parts.hostname or "0.0.0.0", parts.port
+    raise ValueError(f"cannot listen on {address!r}: write it as HOST:PORT, such as 127.0.0.1:9655")
 
 
 def about(description: str, **limits: Any) -> msgspec.Meta:

@@ -2,6 +2,7 @@ import pytest
 
 from monitor.config.load import from_plain, load_settings, to_plain
 from monitor.config.settings import Settings
+from monitor.config.types import Duration
 from monitor.errors import MonitorError
 
 
@@ -49,7 +50,19 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         ("timezone = 'Mars/Olympus'", "Mars/Olympus"),
         ("token = 'hunter2'", "env"),
         ("models = 3", "models"),
-        ("[defaults", "line 1|end of document"),
+        ("[defaults", r"end of document\): \[defaults$"),
+        ("[defaults]\r\ndeadline = 30d\r\nwindow = 5", r"line 2.*: deadline = 30d$"),
+        ("listen =\u00a0'a:1'", r"listen =\\xa0'a:1'"),
+        ("token = hunter2", "line 1.*: token"),
+        ("sasl = { username = 'me', password = 'hunter2 }\n", "username = 'me', password"),
+        ("url = https://me:hunter2@host", "url = https"),
+        ("[model.eta]\nwindow = 5", "did you mean `models`"),
+        ("[defaults]\nlisten = 'a:1'", "at the top, before the first"),
+        ("[models.eta]\nfalse_alarm_budget = '1y'", r"belongs in \[models.eta.alerts\]"),
+        ("[defaults]\nsegment_by = 'city'", r"expected a list in \[brackets\], got text"),
+        ("[defaults]\ncoverage = '90%'", "expected a number or a list"),
+        ("[kafka]\nbrokers = ['a:1']\n[kafka.topics]", r"starts with \[\[kafka.topics\]\]"),
+        ("listen = '9655'", "HOST:PORT"),
     ],
 )
 def test_a_mistake_is_named(load, text, cause):
@@ -57,6 +70,17 @@ def test_a_mistake_is_named(load, text, cause):
         load(text)
     assert "monitor.toml" in str(refusal.value)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_the_file_is_not_blamed_for_an_option(tmp_path):
+    (tmp_path / "monitor.toml").write_text("")
+    with pytest.raises(MonitorError, match=r"^window: "):
+        load_settings(tmp_path / "monitor.toml", {"window": 0})
+
+
+def test_a_duration_prints_as_it_can_be_written():
+    assert Duration.parse(str(Duration(1_234_567))) == 1_234_567
+    assert [Duration(each).roughly() for each in (0.25, -90, 1_234_567)] == ["0.25s", "-1.5m", "14.3d"]
 
 
 def test_secrets_come_from_the_environment_or_a_file(load, tmp_path, monkeypatch):
