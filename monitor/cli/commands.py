@@ -1,11 +1,9 @@
 """`rebaseline` and `retire`, which both ask a running monitor."""
 
-import json
-import os
-
 from monitor.errors import MonitorError
 
 _URL = "http://127.0.0.1:9655"
+_TIMEOUT = 60.0
 
 
 def rebaseline(model: str, /, *, url: str = _URL) -> None:
@@ -35,26 +33,26 @@ def retire(model: str, /, *, url: str = _URL) -> None:
 
 
 def _ask(url: str, action: str, model: str) -> None:
+    from contextlib import closing
     from http.client import HTTPException
-    from urllib.error import HTTPError
     from urllib.parse import urlencode
-    from urllib.request import Request, urlopen
 
-    from monitor.config.types import TOKEN_VARIABLE
+    import msgspec
 
-    base = url if "://" in url else f"http://{url}"
+    from monitor.models.connection import Endpoint
+
+    class Reply(msgspec.Struct):
+        text: str | None = None
+        error: str | None = None
+
     try:
-        request = Request(f"{base.rstrip('/')}/v1/{action}?{urlencode({'model': model})}", b"", method="POST")
-        if token := os.environ.get(TOKEN_VARIABLE, "").strip():
-            request.add_unredirected_header("Authorization", f"Bearer {token}")
-        try:
-            response = urlopen(request, timeout=60)
-        except HTTPError as refusal:
-            response = refusal
-        with response:
-            reply = json.load(response)
-    except (OSError, HTTPException, ValueError) as error:
-        raise MonitorError(f"no monitor answered at {url}: {getattr(error, 'reason', error)}") from None
-    if "text" not in reply:
-        raise MonitorError(reply.get("error", f"{url} is not a conformal-monitor"))
-    print(f"{model}: {reply['text']}")
+        with closing(Endpoint(url if "://" in url else f"http://{url}").connect(_TIMEOUT)) as connection:
+            _, body = connection.ask(f"/v1/{action}?{urlencode({'model': model})}", b"")
+        reply = msgspec.json.decode(body, type=Reply)
+    except (OSError, HTTPException) as error:
+        raise MonitorError(f"no monitor answered at {url}: {error}. Give its address with --url") from None
+    except msgspec.DecodeError:
+        reply = Reply()
+    if reply.text is None:
+        raise MonitorError(reply.error or f"{url} is not a conformal-monitor")
+    print(f"{model}: {reply.text}")

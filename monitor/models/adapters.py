@@ -61,9 +61,8 @@ class SklearnAdapter:
 
     def _probabilities(self, features: Features) -> list[Output]:
         rows = self._estimator.predict_proba(features)
-        if isinstance(
-            rows, list
-        ):  # multi-label: a table for each label, whose column for 1 is the one wanted
+        if isinstance(rows, list):
+            # Multi-label: a table for each label, whose column for 1 is the one wanted.
             classes = self._estimator.classes_
             if any(not set(np.asarray(each).tolist()) <= {0, 1} for each in classes):
                 raise MonitorError("the model predicts several targets: monitor each as a model of its own")

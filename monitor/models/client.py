@@ -125,7 +125,9 @@ class Client:
                 return given
             if news is None or not output:
                 return Served("warming")
-            served = self._builder.build(news.thresholds, output, coverage, {**self._names, **fields})
+            served = self._builder.build(
+                news.thresholds, output, coverage, {**output, **self._names, **fields}
+            )
             return served._replace(age=max(0.0, clock.time() - news.as_of))
         except Exception as error:
             self._session().outbox.complain("no interval or set could be built", str(error))

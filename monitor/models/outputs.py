@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TypedDict
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -60,7 +61,14 @@ def write_calibration_file(
         writer = csv.DictWriter(file, list(dict.fromkeys([*columns, *names])))
         writer.writeheader()
         for row, *values in zip(rows, *columns.values(), strict=True):
-            writer.writerow(unmet | row | dict(zip(columns, values, strict=True)))
+            writer.writerow(unmet | row | dict(zip(columns, map(_cell, values), strict=True)))
+
+
+def _cell(value: object) -> object:
+    """Several labels are a JSON list."""
+    if isinstance(value, list | tuple | set | frozenset | np.ndarray):
+        return msgspec.json.encode(value, enc_hook=plain).decode()
+    return value
 
 
 def _flat(output: Output) -> dict[str, object]:

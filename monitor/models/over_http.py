@@ -1,18 +1,16 @@
 """The client's way to a monitor that takes events over HTTP."""
 
-import contextlib
 import email.utils
 import http.client
-import os
 import ssl
 import time
 from collections.abc import Sequence
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import msgspec
 
-from monitor.config.types import TOKEN_VARIABLE
 from monitor.errors import MonitorError
+from monitor.models.connection import Connection, Endpoint
 from monitor.models.transport import Delivery, Kind, News, read_thresholds
 
 _TIMEOUT = 15.0
@@ -43,59 +41,18 @@ class Http:
         label_source: str | None = None,
         tls: ssl.SSLContext | None = None,
     ) -> None:
-        try:
-            parts = urlsplit(url)
-            self._host, self._port, self._prefix = parts.hostname or "", parts.port, parts.path.rstrip("/")
-            if parts.scheme not in ("http", "https") or not self._host or parts.username:
-                raise ValueError
-        except ValueError:
-            raise MonitorError("write the monitor's URL as http://HOST:PORT or https://HOST:PORT") from None
-        self._tls = (tls or ssl.create_default_context()) if parts.scheme == "https" else None
-        token = (os.environ.get(TOKEN_VARIABLE, "") if token is None else token).strip()
-        if not token.isprintable():  # the library's own error would quote it
-            raise MonitorError("the token holds a control character")
-        self._headers = {"Content-Type": b"application/json"}
-        if token:
-            self._headers["Authorization"] = f"Bearer {token}".encode()
+        self._endpoint = Endpoint(url, token, tls)
         self._label_query = "?" + urlencode({"source": label_source}) if label_source else ""
 
     def sender(self) -> "_Sender":
-        return _Sender(self._connect(), self._label_query)
+        return _Sender(self._endpoint.connect(_TIMEOUT), self._label_query)
 
     def follower(self, model: str) -> "_Follower":
-        return _Follower(self._connect(), model)
-
-    def _connect(self) -> "_Connection":
-        if self._tls:
-            line = http.client.HTTPSConnection(self._host, self._port, timeout=_TIMEOUT, context=self._tls)
-            return _Connection(line, self._prefix, self._headers)
-        plain = http.client.HTTPConnection(self._host, self._port, timeout=_TIMEOUT)
-        return _Connection(plain, self._prefix, self._headers)
-
-
-class _Connection:
-    """Follows no redirect, so the token goes nowhere else."""
-
-    def __init__(self, line: http.client.HTTPConnection, prefix: str, headers: dict[str, bytes]) -> None:
-        self._line, self._prefix, self._headers = line, prefix, headers
-        self.close = line.close
-
-    def ask(self, path: str, body: bytes | None = None) -> tuple[http.client.HTTPResponse, bytes]:
-        if self._line.sock is not None:
-            # Servers close idle connections, which is no fault. The monitor takes a repeat as a duplicate.
-            with contextlib.suppress(ConnectionError):
-                return self._exchange(path, body)
-            self._line.close()
-        return self._exchange(path, body)
-
-    def _exchange(self, path: str, body: bytes | None) -> tuple[http.client.HTTPResponse, bytes]:
-        self._line.request("GET" if body is None else "POST", self._prefix + path, body, self._headers)
-        reply = self._line.getresponse()
-        return reply, reply.read()
+        return _Follower(self._endpoint.connect(_TIMEOUT), model)
 
 
 class _Sender:
-    def __init__(self, connection: _Connection, label_query: str) -> None:
+    def __init__(self, connection: Connection, label_query: str) -> None:
         self._ask, self.close = connection.ask, connection.close
         self._paths = {"predictions": "/v1/predictions", "labels": "/v1/labels" + label_query}
 
@@ -122,7 +79,7 @@ class _Sender:
 
 
 class _Follower:
-    def __init__(self, connection: _Connection, model: str) -> None:
+    def __init__(self, connection: Connection, model: str) -> None:
         self._ask, self.close, self._model = connection.ask, connection.close, model
 
     def fetch(self) -> News | None:

@@ -2,6 +2,8 @@
 
 import csv
 import math
+import time
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -15,7 +17,8 @@ from monitor.errors import MonitorError
 from monitor.export.thresholds import thresholds
 from monitor.models import Client, CVPlus, Http, SklearnAdapter, write_calibration_file
 from monitor.models.serving import Builder
-from monitor.models.transport import read_thresholds
+from monitor.models.transport import News, read_thresholds
+from monitor.sources.files import read_calibration
 from tests.support.daemon import Daemon
 from tests.support.events import batch_of
 from tests.support.servers import wait_for
@@ -124,6 +127,22 @@ def test_other_targets_and_unfit_outputs(trained):
             Builder().build(published, unfit, None, {})
 
 
+def following(published):
+    """A client that has these thresholds, and reports nothing."""
+    follower = SimpleNamespace(fetch=lambda: News(published, time.time()), close=lambda: None)
+    client = Client(SimpleNamespace(follower=lambda _: follower))
+    assert client.wait_ready(60)
+    return client
+
+
+@scores("absolute")
+def test_a_segment_field_may_be_part_of_the_output(trained):
+    published, issue = trained
+    output, outcome, _ = issue(0, 0)
+    with following(published) as client:
+        assert client.build(output | {"shop": 0}).upper == outcome.upper != client.build(output).upper
+
+
 def test_a_client_through_a_warm_start_an_outage_and_a_restart(tmp_path):
     features, labels = make_regression(300, 3, noise=10, random_state=0)
     model = Ridge().fit(features[:100], labels[:100])
@@ -134,8 +153,8 @@ def test_a_client_through_a_warm_start_an_outage_and_a_restart(tmp_path):
 
     with Daemon(tmp_path, settings, env={"CONFORMAL_MONITOR_TOKEN": "sesame"}) as daemon:
         client = Client(Http(daemon.url, token="sesame"), "m", refresh=0.05)
-        client.serve(0, outputs[0])  # the monitor takes up a model at its first prediction
-        assert client.wait_ready(60)
+        assert client.wait_ready(60)  # before any prediction
+        client.serve(0, outputs[0])
         first = client.build(outputs[0])
         assert (first.threshold, first.upper) == (expected, outputs[0]["prediction"] + expected)
         assert client.serve("bad", {"prediction": math.nan}).status == "failed"
@@ -177,3 +196,10 @@ def test_a_classifiers_calibration_file(tmp_path):
     assert float(second["p_1"]) == outputs[1]["probabilities"]["1"]
     with pytest.raises(MonitorError, match="30 predictions but 29 values of `label`"):
         write_calibration_file(tmp_path / "c.csv", outputs, labels[1:])
+
+
+def test_a_multi_label_calibration_file_can_be_read_back(tmp_path):
+    labels = [["a", "b"], ("b",), {"a"}, np.array(["a", "b"]), []]
+    write_calibration_file(tmp_path / "c.csv", [{"probabilities": {"a": 0.5, "b": 0.5}}] * 5, labels)
+    batch = read_calibration(tmp_path / "c.csv", parse_settings({}), "m")
+    assert batch.rows["token_count"][1::2].tolist() == [2, 1, 1, 2, 0]
