@@ -24,8 +24,8 @@ _NEXT_STEPS = {
     "PredictionsShifted": "Check the model's inputs and recent releases. Labels will show if it matters.",
     "LabelsStopped": "Coverage is stale until labels return. Check the job that produces them.",
     "PredictionsStopped": (
-        "Check the service that sends predictions. If the model was taken down on purpose, run `conformal- "
-        "monitor retire {model}`."
+        "Check the service that sends predictions. If the model was taken down on purpose, run "
+        "`conformal-monitor retire {model}`."
     ),
     "JoinFailing": (
         "Labels arrive but find no prediction. Compare the sample ids of both sides, and mend the id's "

@@ -8,10 +8,10 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from monitor.export.advice import next_step
-from monitor.export.fleet import LABEL_OUTCOMES, PREDICTION_OUTCOMES, from_zero, urgency
+from monitor.export.fleet import LABEL_OUTCOMES, PREDICTION_OUTCOMES, from_zero
 from monitor.records import Floats
 from monitor.views.alerts import Episode
-from monitor.views.calibration import CalibrationView, Coverage
+from monitor.views.calibration import CalibrationView, ClassView, Coverage
 from monitor.views.snapshot import DELAY_BOUNDS, ModelView, ShardView, Snapshot, SourceView, StreamView
 
 Json = dict[str, object]
@@ -38,9 +38,9 @@ class Episodes:
         return self._by_model.get(model, [])
 
     def active(self, model: str) -> list[Episode]:
-        """Most urgent first."""
+        """Most urgent first; of one severity, those that are still open."""
         active = (each for each in self.of(model) if each.end is None or _identity(each) in self._firing)
-        return sorted(active, key=urgency, reverse=True)
+        return sorted(active, key=lambda each: (each.severity != "page", each.end is not None, -each.start))
 
 
 def _identity(episode: Episode) -> tuple[str, str, str, float]:
@@ -175,7 +175,11 @@ def _segments(model: ModelView, active: list[Episode]) -> list[Json]:
 
 
 def _classes(calibration: CalibrationView) -> list[Json]:
-    classes = sorted(calibration.targets[0].classes, key=lambda each: _margin(each.coverage, calibration))
+    def badness(each: ClassView) -> tuple[bool, float]:
+        margin = _margin(each.coverage, calibration)
+        return (False, each.coverage.recent or 0.0) if margin < 0 else (True, margin)
+
+    classes = sorted(calibration.targets[0].classes, key=badness)
     return [
         {"name": each.name, "coverage": _coverage(each.coverage, calibration), "threshold": each.threshold}
         for each in classes

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from monitor.export.advice import next_step
 from monitor.export.page import page_data
 from monitor.views.alerts import MODEL_ALERTS
+from monitor.views.calibration import ClassView, Coverage
 from tests.export.views import (
     NOW,
     broken,
@@ -100,3 +101,20 @@ def test_each_alert_has_a_next_step_and_commands_quote_the_model():
     assert all(next_step(broken("eta", alert=alert))[0] for alert in (*MODEL_ALERTS, "MonitorLagging"))
     name = "it's `a` {model}; $HOME"
     assert shlex.split(next_step(broken(name))[1]) == ["conformal-monitor", "rebaseline", name]
+
+
+def test_every_command_in_a_next_step_is_a_real_one():
+    commands = {each for alert in MODEL_ALERTS for each in next_step(broken("eta", alert=alert))[1::2]}
+    assert commands == {"conformal-monitor rebaseline eta", "conformal-monitor retire eta"}
+
+
+def test_an_open_episode_leads_one_that_has_closed():
+    closed = broken("eta", alert="CoverageBelowTarget", start=NOW - 10, end=NOW - 5)
+    [shown] = data(daemon(shard(model("eta"), firing=(closed, broken("eta")))))["details"]
+    assert [each["end"] for each in shown["active"]] == [None, NOW - 5]
+
+
+def test_the_worst_class_is_the_least_covered():
+    classes = ClassView("common", Coverage(900, 9, 0.01), None), ClassView("rare", Coverage(99, 0, 0.0), None)
+    [shown] = data(daemon(shard(model("eta", stream("", (target(classes=classes),))))))["details"]
+    assert [each["name"] for each in shown["classes"]] == ["rare", "common"]

@@ -77,13 +77,14 @@ function callout(episode) {
 
 /** A lesser episode takes one line until asked, so that the charts stay near the top. */
 function aside(episode) {
-  const id = `${episode.alert} ${episode.start}`;
+  const id = `${episode.alert} ${episode.segment} ${episode.start}`;
   if (expanded.has(id)) return callout(episode);
   return h(
     `article.callout.aside.${episode.severity}`,
     badge(episode.severity),
     h("strong", episode.alert),
     h("span.grows", episode.summary),
+    episode.end != null && h("span.hint", "closed"),
     h("button", { "data-action": "expand", "data-value": id }, "More"),
   );
 }
