@@ -106,7 +106,7 @@ def _id_advice(join: Join, sample: Sample, unknown: int) -> str:
 def _delay_findings(join: Join) -> Iterator[Finding]:
     found = len(join.delays)
     if join.overdue:
-        longest = Duration(round(max(join.delays)))
+        longest = Duration(max(join.delays)).roughly()
         yield Finding(
             f"{share(join.overdue, found, 'labels')} come after their model's deadline, by event time.",
             f"Raise `deadline`: the longest delay is {longest}.",

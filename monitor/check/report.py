@@ -12,9 +12,10 @@ from monitor.check.reading import reading_findings
 from monitor.check.sampling import TopicSample, take_sample, usable
 from monitor.check.scoring import scoring_findings
 from monitor.config.settings import Settings
+from monitor.config.types import Duration
 from monitor.events.batch import IGNORED, KINDS, LABEL, PREDICTION
-from monitor.events.times import find_zone
 from monitor.sources.files import read_warm_starts
+from monitor.text import escaped
 
 _SHOWN = 2  # events of each kind on each topic
 
@@ -23,10 +24,9 @@ def check_settings(settings: Settings, records: int, search: int, write: Callabl
     """Write the report, and return the number of problems. Raises `MonitorError` if it cannot go on."""
 
     def say(*lines: str) -> None:
-        for line in lines:  # a record's text must not steer the terminal
-            write("".join(each if each.isprintable() else ascii(each)[1:-1] for each in line))
+        for line in lines:
+            write(escaped(line))
 
-    find_zone(settings.timezone)
     if settings.token:
         settings.token.reveal()
     warm_starts = read_warm_starts(settings)
@@ -72,6 +72,6 @@ def _join_lines(join: Join) -> Iterator[str]:
     found = share(len(join.delays), join.labels, "labels")
     yield f"Join, source {join.source}: {found} find a prediction ({len(join.delays) / join.labels:.1%})"
     if join.delays:
-        median = statistics.median(join.delays)
-        yield f"  {'delay':15} median {median:,.1f} s, longest {max(join.delays):,.1f} s"
+        median, longest = Duration(statistics.median(join.delays)), Duration(max(join.delays))
+        yield f"  {'delay':15} median {median.roughly()}, longest {longest.roughly()}"
     yield from (f"  {side:15} {ids or 'none'}" for side, ids in join.examples.items())

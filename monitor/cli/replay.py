@@ -36,7 +36,7 @@ def replay(
     decimal: Annotated[Literal[".", ","] | None, _Reading] = None,
     decisions: Annotated[Path | None, _Output] = None,
     report: Annotated[Path | None, _Output] = None,
-    json: Annotated[bool, _Output] = False,
+    json: Annotated[bool, _Output, Parameter(show_default=False)] = False,
 ) -> None:
     """Run past predictions through the monitor, and tell what it would have shown.
 
@@ -51,7 +51,8 @@ def replay(
     coverage
         The target. Default: 0.9.
     score
-        absolute, signed, normalised, cqr, lac, aps or raps. Default: absolute for numbers, lac for classes.
+        absolute (the default for numbers), signed, normalised, cqr; lac (the default for classes), aps,
+        raps, multilabel; or ready.
     method
         adaptive (the default), split, rolling, decayed, aci, dtaci or pid.
     window
@@ -65,7 +66,8 @@ def replay(
     label_column
         The same for the labels file, where its names differ.
     classes
-        The classes of a list in `probabilities`, with commas. A single number is that of the second.
+        The classes of a list in the probabilities column, with commas. A single
+        number is that of the second.
     model
         The model of predictions that name none.
     label_delay
@@ -83,24 +85,24 @@ def replay(
     """
     import msgspec
 
-    from monitor.config.load import from_plain, load_settings, to_plain
+    from monitor.config.load import from_plain, given, load_settings, to_plain, with_options
     from monitor.config.replay import ReplaySettings
     from monitor.logs import set_up_logs
     from monitor.replay.progress import progress_bar
 
     # There is one file of labels, whichever sources the daemon would take them from.
-    overrides = _given(coverage=coverage, score=score, method=method, window=window, label_source="default")
-    settings = load_settings(config, overrides | _given(segment_by=segment_by, identity=identity))
-    reading = to_plain(settings.replay) | _given(
+    overrides = given(coverage=coverage, score=score, method=method, window=window, label_source="default")
+    settings = load_settings(config, overrides | given(segment_by=segment_by, identity=identity))
+    reading = to_plain(settings.replay) | given(
         classes=classes and [name.strip() for name in classes.split(",")],
         model=model,
-        label_delay=float(label_delay) if label_delay and label_delay.isdecimal() else label_delay,
+        label_delay=_duration(label_delay),
         time_format=time_format,
         decimal=decimal,
         columns=settings.replay.columns | _pairs(column),
         label_columns=settings.replay.label_columns | _pairs(label_column),
     )
-    settings = msgspec.structs.replace(settings, replay=from_plain(reading, ReplaySettings))
+    settings = with_options(settings, replay=from_plain(reading, ReplaySettings))
     set_up_logs("warning")
 
     with progress_bar() as progress:
@@ -118,8 +120,9 @@ def replay(
     print_summary(summary, file.name)
 
 
-def _given(**options: object) -> dict[str, object]:
-    return {name: value for name, value in options.items() if value is not None}
+def _duration(text: str | None) -> str | None:
+    """A bare number is seconds, as in the settings."""
+    return f"{text}s" if text and text[-1].isdigit() else text
 
 
 def _pairs(options: list[str] | None) -> dict[str, str]:

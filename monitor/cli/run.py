@@ -11,7 +11,7 @@ def run(
     config: Path | None = None,
     listen: str | None = None,
     state: Path | None = None,
-    start_afresh: Annotated[bool, Parameter(negative="")] = False,
+    start_afresh: Annotated[bool, Parameter(negative="", show_default=False)] = False,
 ) -> None:
     """Run the monitor. With no Kafka in the settings, it takes events over HTTP.
 

@@ -15,8 +15,8 @@ from monitor.replay.decisions import open_decisions
 from monitor.replay.summary import Summary, summarise
 from monitor.replay.tally import Tally
 from monitor.sources.files import FileEvents, read_warm_starts
-from monitor.sources.files.layout import printable
 from monitor.sources.files.tables import Progress
+from monitor.text import file_name
 
 SAMPLES = 600  # of the gauges, for a report's charts
 
@@ -66,7 +66,7 @@ def _replay(files: Files, settings: Settings, progress: Progress) -> Summary:
         from monitor.export.page import report_html
 
         page = report_html(
-            snapshot, history, tally.episodes, printable(files.predictions.name), timed=events.timed
+            snapshot, history, tally.episodes, file_name(files.predictions.name), timed=events.timed
         )
         files.report.write_text(page, "utf-8")
     return summarise(snapshot, tally, events, settings)

@@ -8,15 +8,16 @@ import msgspec
 from monitor.config.settings import Settings
 from monitor.events.batch import Fault
 from monitor.events.faults import brief
+from monitor.export.fleet import LABEL_OUTCOMES, PREDICTION_OUTCOMES
 from monitor.replay.tally import Judged, Tally
 from monitor.sources.files import FileEvents
 from monitor.views.alerts import Episode
-from monitor.views.calibration import Coverage
+from monitor.views.calibration import CalibrationView, Coverage
 from monitor.views.snapshot import ModelView, Snapshot, StreamView
 
-_PREDICTIONS = ("matched", "expired", "defaulted", "duplicate", "rejected", "pending")
-_LABELS = ("matched", "orphaned", "duplicate", "conflict", "rejected", "waiting")
-_FIRST_YEARS = 1e8  # epoch seconds below this, 1973, are more likely another kind of number
+_PREDICTIONS, _LABELS = (*PREDICTION_OUTCOMES, "pending"), (*LABEL_OUTCOMES, "waiting")
+_LIKELY_TIMES = 1e8, 7e9  # epoch seconds outside these, 1973 and 2191, are more likely some other number
+_STARVED_BY, _STARVED_LABELS = 0.1, 100  # short of the target by this much, over this many labels
 
 
 class ClassSummary(msgspec.Struct, kw_only=True):
@@ -101,6 +102,11 @@ def summarise(snapshot: Snapshot, tally: Tally, events: FileEvents, settings: Se
     )
     summary.notes += [*_on_times(summary, events, settings), *_on_join(summary, snapshot)]
     summary.notes += _on_models(snapshot, events, settings)
+    if tally.binary and summary.scored and {each.score for each in summary.models} == {"absolute"}:
+        summary.notes.append(
+            "Predictions lie between 0 and 1 and labels are 0 or 1, and they were scored as a regression. "
+            "For a classifier, give `--column probabilities=NAME --classes 0,1`."
+        )
     return summary
 
 
@@ -164,8 +170,10 @@ def _rejected(kind: str, reason: str, count: int, examples: list[Fault]) -> Reje
 def _on_times(summary: Summary, events: FileEvents, settings: Settings) -> Iterator[str]:
     if not events.timed:
         yield "There is no `time` column, so rows were replayed in file order, one a second (see --column)."
-    elif summary.end is not None and abs(summary.end) < _FIRST_YEARS:
-        yield "Read as epoch seconds, the times fall before 1974. If that is wrong, see --time-format."
+    elif summary.start is not None and abs(summary.start) < _LIKELY_TIMES[0]:
+        yield "Read as epoch seconds, some times fall before 1974. If that is wrong, see --time-format."
+    elif summary.end is not None and summary.end > _LIKELY_TIMES[1]:
+        yield "Some times fall after 2190. If they are digits such as 20240131120000, see --time-format."
     delay = settings.replay.label_delay
     if events.findings.delayed:
         when = "at once (see --label-delay)" if delay is None else f"{delay} after their predictions"
@@ -193,6 +201,11 @@ def _on_models(snapshot: Snapshot, events: FileEvents, settings: Settings) -> It
         if calibration.unknown_class_labels:
             count = calibration.unknown_class_labels
             yield f"{model.name}: labels that are none of its classes ({count:,}) count as misses."
+        if starved := _starved_classes(calibration):
+            yield (
+                f"{model.name} covers some classes far less than the target, such as {brief(starved[0])}. "
+                "`per_class = true` in the settings covers each."
+            )
         if model.segment_by and len(model.streams) == 1 and model.predictions["matched"]:
             yield f"{model.name} has no segments: `{'`, `'.join(model.segment_by)}` is always empty."
         if model.pooled:
@@ -202,3 +215,16 @@ def _on_models(snapshot: Snapshot, events: FileEvents, settings: Settings) -> It
     unknown = any(model.streams[0].calibration.unknown_class_labels for model in snapshot.models)
     if unknown and events.findings.strangers:
         yield f"Labels that name no class include {', '.join(map(brief, sorted(events.findings.strangers)))}."
+
+
+def _starved_classes(calibration: CalibrationView) -> list[str]:
+    """Those that one threshold for all classes leaves uncovered."""
+    first = calibration.targets[0]
+    if first.class_thresholds is not None or calibration.score == "multilabel":
+        return []
+    return [
+        each.name
+        for each in first.classes
+        if each.coverage.scored >= _STARVED_LABELS
+        and each.coverage.covered < (first.target - _STARVED_BY) * each.coverage.scored
+    ]

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from monitor.replay.summary import ClassSummary, ModelSummary, StreamSummary, Summary
+from monitor.text import escaped
 from monitor.views.alerts import Episode
 
 _WIDTH = 110  # when the output is no terminal
@@ -39,9 +40,8 @@ def _parts(summary: Summary, title: str) -> Iterator[RenderableType]:
     yield _text(f"Method       {'; '.join(methods) or _NONE}")
     yield ""
     yield _models(summary.models)
-    yield _text(
-        "Frozen is the coverage of a threshold fixed at the start. Alarms are the exact test's.", "dim"
-    )
+    yield _text("Frozen: the coverage that a threshold fixed at the start would have had.", "dim")
+    yield _text("Alarms: those of the exact test. Only an unusual shift opens an alert.", "dim")
     yield ""
     yield from _alerts(summary)
     if summary.rejected:
@@ -152,7 +152,7 @@ def _number(value: float | None) -> str:
 
 def _text(text: str, style: str = "") -> Text:
     """Users' text is neither markup nor terminal codes."""
-    return Text("".join(each if each.isprintable() else repr(each)[1:-1] for each in text), style)
+    return Text(escaped(text), style)
 
 
 def _indented(text: str, by: int) -> Padding:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.engine.engine import Result
-from monitor.events.batch import KINDS, Batch, Fault
+from monitor.events.batch import KINDS, LABEL, Batch, Fault
 from monitor.records import Ints
 from monitor.stats.steps import COVERED, ISSUE, NO_STREAM, NOT_JUDGED, SCORE
 from monitor.views.alerts import Episode
@@ -36,6 +36,7 @@ class Tally:
         self.examples: dict[tuple[str, str], list[Fault]] = {}  # by kind and reason
         self.start: float | None = None
         self.end: float | None = None
+        self.binary = True  # so far, every prediction could be a probability, and every label is 0 or 1
         self._open: dict[tuple[str, str, str], int] = {}
         self._streams: dict[str, int] = {}
         self._scored: Counter[int] = Counter()
@@ -45,6 +46,7 @@ class Tally:
         if len(batch):
             self.start = float(batch.rows[0].time) if self.start is None else self.start
             self.end = float(batch.rows[len(batch) - 1].time)
+        self.binary = self.binary and _looks_binary(batch)
         self._name_streams(batch, result)
         steps = np.flatnonzero(result.steps["action"] == SCORE)
         streams, verdicts = result.steps["stream"][steps], issued(result, "adaptive", steps)
@@ -83,6 +85,12 @@ class Tally:
         streams, firsts = np.unique(steps["stream"], return_index=True)
         for stream, event in zip(streams.tolist(), steps["event"][firsts].tolist(), strict=True):
             self._streams[batch.contexts[batch.rows[event].context].model] = stream
+
+
+def _looks_binary(batch: Batch) -> bool:
+    values = batch.rows["prediction"]  # or a label's value; NaN where there is none
+    between = (values > 0) & (values < 1) & (batch.rows["kind"] == LABEL)
+    return not np.any((values < 0) | (values > 1) | between)
 
 
 def _counts(streams: Ints) -> dict[int, int]:

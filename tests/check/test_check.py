@@ -65,7 +65,7 @@ def test_a_sound_set_up_passes_and_leaves_no_trace(broker, filled):
         'prediction id="order-',
         'label id="order-',
         "80 of 80 labels",
-        "median 600.0 s",
+        "median 10m",
         "No problem found",
     ):
         assert words in done.stdout

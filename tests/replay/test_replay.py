@@ -155,6 +155,54 @@ def test_a_doubtful_reading_is_pointed_out(summary, tmp_path):
         assert words in notes
 
 
+def test_labels_dated_as_spreadsheet_days_are_pointed_out(summary, tmp_path):
+    rows = [{"time": START + n, "label_time": 45244.5, "prediction": 1, "label": 2} for n in range(3)]
+    assert "before 1974" in " ".join(summary(write_rows(tmp_path / "rows.csv", rows))["notes"])
+
+
+def test_a_class_that_is_never_covered_is_pointed_out_with_its_remedy(summary, tmp_path):
+    rows = [{"p_ok": 0.9, "p_fraud": 0.1, "label": "ok" if n % 25 else "fraud"} for n in range(3000)]
+    path, settings = write_rows(tmp_path / "rows.csv", rows), tmp_path / "own.toml"
+    assert "such as 'fraud'. `per_class = true`" in " ".join(summary(path)["notes"])
+    settings.write_text("defaults.per_class = true")
+    assert "per_class" not in " ".join(summary(path, "--config", settings)["notes"])
+
+
+def test_digits_that_are_no_epoch_time_are_pointed_out(summary, tmp_path):
+    path = write_rows(tmp_path / "rows.csv", [{"time": 20240131120000, "prediction": 1}])
+    assert "after 2190" in " ".join(summary(path)["notes"])
+
+
+def test_a_probability_scored_as_a_number_is_pointed_out_and_the_remedy_works(summary, tmp_path):
+    rows = [{"prediction": n / 40, "label": n % 2} for n in range(40)]
+    path = write_rows(tmp_path / "rows.csv", rows)
+    assert "For a classifier" in " ".join(summary(path)["notes"])
+    mended = summary(path, "--column", "probabilities=prediction", "--classes", "0,1")
+    assert (mended["models"][0]["score"], mended["labels"]["matched"]) == ("lac", 40)
+    shares = summary(write_rows(path, [*rows, {"prediction": 0.5, "label": 0.4}]))
+    assert "For a classifier" not in " ".join(mended["notes"] + shares["notes"])
+
+
+def test_a_cut_off_parquet_file_is_named_and_our_copy_is_not(command, tmp_path):
+    path = write_rows(tmp_path / "rows.parquet", regression(5))
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(MonitorError, match=r"rows\.parquet") as refusal:
+        command(path)
+    assert "linked" not in str(refusal.value)
+
+
+def test_a_reader_that_leaves_early_causes_no_traceback(tmp_path):
+    command = [sys.executable, "-m", "monitor", "replay", write_rows(tmp_path / "rows.csv", regression(5))]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_a_label_delay_may_be_a_fraction_of_a_second(summary, tmp_path):
+    path = write_rows(tmp_path / "rows.csv", [{"time": START, "prediction": 1, "label": 2}])
+    assert summary(path, "--label-delay", "1.5")["end"] == START + 1.5
+
+
 def test_options_win_over_the_settings_and_a_calibration_file_starts_warm(decided, tmp_path):
     write_rows(tmp_path / "held.csv", [{"prediction": 0, "label": n} for n in range(1, 100)])
     (tmp_path / "own.toml").write_text(

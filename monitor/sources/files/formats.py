@@ -6,6 +6,7 @@ import glob
 import gzip
 import io
 import os
+import re
 import shutil
 import tempfile
 import zlib
@@ -26,6 +27,7 @@ from monitor.sources.files.lines import NOT_TEXT, LineReader, Lines, is_text
 PARQUET_ROWS = 2**16
 _PARQUET_CELLS = 2**21
 _GZIP, _PARQUET = b"\x1f\x8b", b"PAR1"
+_OUR_COPY = re.compile(r""" ['"][^'"]*/linked\.parquet['"]""")  # a name that would mean nothing to the user
 _UNSUPPORTED = {
     b"PK\x03\x04": "a spreadsheet or a zip archive",
     b"\xd0\xcf\x11\xe0": "a spreadsheet",
@@ -61,7 +63,8 @@ def read_chunks(path: Path, layout: Layout, settings: Settings) -> Iterator[Chun
     except OSError as error:
         raise MonitorError(f"cannot read {path}: {error.strerror}") from None
     except duckdb.Error as error:
-        raise MonitorError(f"cannot read {path}: {str(error).splitlines()[0]}") from None
+        cause = _OUR_COPY.sub("", str(error).splitlines()[0])
+        raise MonitorError(f"cannot read {path}: {cause}") from None
 
 
 def _share_read(raw: IO[bytes]) -> float:
@@ -76,7 +79,7 @@ def _read_text(
     if not lines:
         raise MonitorError(f"{layout.file} is empty")
     starts = [text.lstrip()[:2] for text in lines.texts[:2]]
-    if starts[0] in ("[", "[{", "{") or starts[0] == "[ ":
+    if starts[0] in ("[", "[ ", "[{", "{"):
         raise MonitorError(
             f"{layout.file} is one JSON document, not JSON Lines: write an object on each line "
             "(`jq -c '.[]'` does that to an array)"

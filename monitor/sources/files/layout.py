@@ -1,6 +1,5 @@
 """Which of a file's columns holds which field."""
 
-import os
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from monitor.config.settings import Settings
 from monitor.errors import MonitorError
 from monitor.events.faults import brief
 from monitor.events.validation import PREDICTION_NUMBERS
+from monitor.text import file_name
 
 PREDICTION_FIELDS = ("id", "time", "model", "version", *PREDICTION_NUMBERS, "probabilities", "served_set")
 LABEL_FIELDS = ("label", "score", "label_time")
@@ -28,7 +28,7 @@ class Layout:
     """The names to look for in one file. A field may have several, the user's own first."""
 
     def __init__(self, path: Path, wanted: dict[str, list[str]], prefix: str | None = None) -> None:
-        self.file, self._wanted = printable(path), wanted
+        self.file, self._wanted = file_name(path), wanted
         loose = "[ _-]".join(map(re.escape, re.split("[ _-]", prefix or "")))
         self._prefix = re.compile(loose, re.IGNORECASE) if prefix else None
         self.names: dict[str, None] = {}  # every column met so far
@@ -78,11 +78,6 @@ class Layout:
 
     def _twice(self, name: str) -> MonitorError:
         return MonitorError(f"{self.file} has two columns named {brief(name)}: rename or remove one")
-
-
-def printable(path: Path | str) -> str:
-    """A file's name need not be text."""
-    return os.fsencode(path).decode(errors="replace")
 
 
 def own_fields(settings: Settings) -> tuple[str, ...]:

@@ -14,10 +14,14 @@ from monitor.sources.files.chunk import Chunk, literal
 ABSENT = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaT", "\\N"})
 
 _OTHER = {".": ",", ",": "."}
+_SPACES = " \u00a0\u202f"  # many locales group thousands with one of these
+_MINUS = "\u2212"
 _FORMS = {
-    mark: rf"\s*[+-]?([1-9][0-9]{{0,2}}([{group}][0-9]{{3}})+|[0-9]+)([{mark}][0-9]+)?([eE][+-]?[0-9]+)?\s*"
+    mark: rf"\s*[+{_MINUS}-]?([1-9][0-9]{{0,2}}([{group}{_SPACES}][0-9]{{3}})+|[0-9]+)"
+    rf"([{mark}][0-9]+)?([eE][+-]?[0-9]+)?\s*"
     for mark, group in _OTHER.items()
 }
+_AS_PYTHON = {mark: str.maketrans(mark + _MINUS, ".-", group + _SPACES) for mark, group in _OTHER.items()}
 
 
 class Numbers(NamedTuple):
@@ -79,10 +83,10 @@ def _completed(chunk: Chunk, field: str, cast: str, column: Floats, mark: str | 
     rows, cells = chunk.fetch(["rowid", chunk.text(field)], f"{cast} IS NULL AND {chunk.text(field)} <> ''")
     texts = list(map(str.strip, cells.tolist())) if mark else cells.tolist()
     numbers.words.update(zip(rows.tolist(), texts, strict=True))
-    if mark and _OTHER[mark] in "".join(texts):
+    if mark and not set("".join(texts)).isdisjoint(_OTHER[mark] + _SPACES + _MINUS):
         for row, text in list(numbers.words.items()):
             if re.fullmatch(_FORMS[mark], text):
-                numbers.values[row] = float(text.replace(_OTHER[mark], "").replace(",", "."))
+                numbers.values[row] = float(text.translate(_AS_PYTHON[mark]))
                 numbers.present[row] = True
                 del numbers.words[row]
     return numbers

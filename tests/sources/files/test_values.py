@@ -196,3 +196,8 @@ def test_lines_that_are_not_objects_are_rejected(read):
     )
     faults = sorted(event["fault"].origin[-6:] for event in events if event.get("reason") == "malformed")
     assert (len(events), faults) == (6, ["line 3", "line 4", "line 5", "line 6"])
+
+
+def test_a_typeset_minus_and_spaces_between_thousands(read):
+    events = read("prediction;std\n\u22121,5;1\n1 234,5;1\n\u22122\u00a0000;1\n3\u202f000\u202f000;1\n1 2;1")
+    assert [each.get("prediction") for each in events] == [-1.5, 1234.5, -2000, 3e6, None]
