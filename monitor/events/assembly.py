@@ -104,9 +104,9 @@ class Assembler:
     def _set_classes(
         self, rows: Records[Event], column: list[Any], contexts: list[Context], faults: Faults
     ) -> tuple[Floats, list[Context]]:
-        codes, listings, values, written = classes.flatten(column)
+        codes, listings, values, written = classes.flatten(column, self.shape.expected_classes)
         found = sets.set_classes(rows, codes, listings, values, contexts, self._limits, faults)
-        self.shape.expect(written if any(listings) else ())
+        self.shape.expect(written if any(listings) else (), len(rows))
         return found
 
     def _set_labels(self, rows: Records[Event], columns: Columns, faults: Faults) -> Ints:

@@ -13,6 +13,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from monitor.events.grouping import factorize
 from monitor.records import Floats, Int8, Int32, Ints, Records, joined, record_dtype, zeros
 
 PREDICTION, LABEL = 0, 1
@@ -105,9 +106,12 @@ class Batch:
         used = np.bincount(rows["context"], minlength=len(self.contexts)) > 0
         rows["context"] = (np.cumsum(used) - 1)[rows["context"]]
         contexts = list(itertools.compress(self.contexts, used.tolist()))
-        widths = np.array([len(context.classes) for context in contexts], np.int64)[rows["context"]]
-        probabilities = _gather(self.probabilities, rows["probabilities_at"], widths)
-        tokens = _gather(self.tokens, rows["tokens_at"], np.maximum(rows["token_count"], 0))
+        probabilities, tokens = self.probabilities, self.tokens
+        if len(probabilities):
+            widths = np.array([len(context.classes) for context in contexts], np.int64)[rows["context"]]
+            probabilities = _gather(probabilities, rows["probabilities_at"], widths)
+        if len(tokens):
+            tokens = _gather(tokens, rows["tokens_at"], np.maximum(rows["token_count"], 0))
         return Batch(rows, contexts, probabilities, tokens, self.notes[index], self.received)  # type: ignore[arg-type]
 
 
@@ -115,12 +119,11 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
     rows = joined([batch.rows for batch in batches])
-    contexts: dict[Context, int] = {}
+    moved, contexts = factorize(itertools.chain.from_iterable(batch.contexts for batch in batches))
     start = probabilities = tokens = 0
     for batch in batches:
         part = rows[start : start + len(batch)]
-        moved = np.array([contexts.setdefault(each, len(contexts)) for each in batch.contexts], np.int32)
-        part["context"] = moved[part["context"]]
+        part["context"], moved = moved[part["context"]], moved[len(batch.contexts) :]
         part["probabilities_at"] += probabilities
         part["tokens_at"] += tokens
         start += len(batch)
@@ -128,7 +131,7 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
         tokens += len(batch.tokens)
     return Batch(
         rows,
-        list(contexts),
+        contexts,
         np.concatenate([batch.probabilities for batch in batches]),
         np.concatenate([batch.tokens for batch in batches]),
         np.concatenate([batch.notes for batch in batches]),
@@ -181,9 +184,12 @@ def class_token(value: str | float) -> int:
 
 
 def _gather(values: NDArray[Any], starts: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
-    """Pack the lists that begin at `starts` end to end, and point `starts` at their new places."""
-    if not len(values):
-        return values
+    """The lists that begin at `starts`, with no gaps. `starts` is changed to point into them."""
+    first = starts.min(where=counts > 0, initial=len(values))
+    last = (starts + counts).max(where=counts > 0, initial=first)
+    if last - first <= counts.sum():  # as after a merge, which only changes the order of the rows
+        starts[:] = np.where(counts > 0, starts - first, 0)
+        return values[first:last]
     packed = np.cumsum(counts) - counts
     taken: NDArray[Any] = values[np.repeat(starts - packed, counts) + np.arange(counts.sum())]
     starts[:] = packed

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import struct
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -32,13 +33,26 @@ def table_type(classes: Listing) -> type[msgspec.Struct] | None:
         return None
 
 
-def flatten(tables: list[Any]) -> Flattened:
-    """A table is a dict, a `table_type` or None."""
+def packer(classes: Listing) -> Callable[[Any], None]:
+    """A `__post_init__` that turns an event's `table_type` into bytes, while its numbers are in the cache."""
+    pack, astuple = struct.Struct(f"{len(classes)}d").pack, msgspec.structs.astuple
+
+    def pack_table(event: Any) -> None:
+        if event.probabilities is not None:
+            event.probabilities = pack(*astuple(event.probabilities))
+
+    return pack_table
+
+
+def flatten(tables: list[Any], packed_as: Listing) -> Flattened:
+    """A table is a dict, None, or the bytes of a `packer` for the classes `packed_as`."""
     kinds = set(map(type, tables))
-    if len(kinds) == 1 and isinstance(tables[0], msgspec.Struct):
-        return _flatten_structs(tables)
+    if kinds == {bytes}:
+        listing, order = _sorting(packed_as)
+        values = np.frombuffer(b"".join(tables)).reshape(len(tables), -1).take(order, axis=1)
+        return Flattened(np.zeros(len(tables), np.int64), [listing], values.ravel(), packed_as)
     if kinds != {dict}:
-        tables = [table if type(table) is dict else msgspec.to_builtins(table) or {} for table in tables]
+        tables = [_unpacked(table, packed_as) if type(table) is bytes else table or {} for table in tables]
     codes, written = factorize(map(tuple, tables))
     merged, listings = factorize(tuple(sorted(names)) for names in written)
     codes = merged[codes]
@@ -50,12 +64,8 @@ def flatten(tables: list[Any]) -> Flattened:
     return Flattened(codes, listings, values, orders[0] if len(orders) == 1 else ())
 
 
-def _flatten_structs(tables: list[msgspec.Struct]) -> Flattened:
-    written = tables[0].__struct_encode_fields__
-    listing, order = _sorting(written)
-    rows = itertools.starmap(struct.Struct(f"{len(written)}d").pack, map(msgspec.structs.astuple, tables))
-    values = np.frombuffer(b"".join(rows)).reshape(len(tables), -1).take(order, axis=1)
-    return Flattened(np.zeros(len(tables), np.int64), [listing], values.ravel(), written)
+def _unpacked(table: bytes, classes: Listing) -> dict[str, float]:
+    return dict(zip(classes, np.frombuffer(table).tolist(), strict=True))
 
 
 @functools.lru_cache(64)

@@ -14,7 +14,7 @@ from monitor.events.assembly import Assembler
 from monitor.events.batch import LABEL, PREDICTION, Batch, concatenate
 from monitor.events.faults import Refusal, excerpt
 from monitor.events.mapping import Mapper, is_flat
-from monitor.events.message import Converter, Message, Record
+from monitor.events.message import Converter, Messages, Record
 from monitor.events.shapes import Unread, unread
 from monitor.records import Floats, Ints
 
@@ -63,28 +63,24 @@ class Decoder:
             suspects = [row for row, item in enumerate(items) if type(item) is Unread]
             batches.append(_assemble(assembler, items, suspects, [records[place] for place in own], received))
             places += own
-        origins = np.array(places, np.int64)
-        if len(batches) == 1:
-            return batches[0], origins
+        origins, batch = np.array(places, np.int64), concatenate(batches)
+        if (origins[:-1] <= origins[1:]).all():
+            return batch, origins
         order = origins.argsort(kind="stable")
-        return concatenate(batches).take(order), origins[order]
+        return batch.take(order), origins[order]
 
     def _map(self, records: Sequence[Record]) -> list[tuple[list[Any], list[int]]]:
         """For each entry, its items and the record that each came from."""
-        found: list[tuple[list[Any], list[int]]] = [([], []) for _ in self._mappers]
-        entries = list(zip(self._mappers, found, strict=True))
-        for position, record in enumerate(records):
-            message, used = Message(record, self._converter), False
-            for mapper, (items, places) in entries:
-                if own := mapper.read(message):
-                    items += own
-                    places += [position] * len(own)
-                    used = True
-                    if message.unreadable():
-                        break  # one bad record is one rejection, however many entries there are
-            if not used:
-                found[0][0].append(_IGNORED)
-                found[0][1].append(position)
+        messages, found, used = Messages(records, self._converter), [], set[int]()
+        for mapper in self._mappers:
+            # One bad record is one rejection, however many entries there are.
+            if used and (spent := used & messages.unreadable()):
+                messages = messages.part([place not in spent for place in messages.places])
+            found.append(mapper.read(messages))
+            used.update(found[-1][1])
+        ignored = sorted(set(range(len(records))) - used)
+        found[0][0].extend([_IGNORED] * len(ignored))
+        found[0][1].extend(ignored)
         return found
 
 

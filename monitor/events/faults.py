@@ -24,6 +24,10 @@ class Refusal(Exception):
         self.reason = reason
         self.message = message
 
+    def bare(self) -> "Refusal":
+        """A copy to keep, without the traceback, which holds the input."""
+        return Refusal(self.reason, self.message)
+
 
 class Faults:
     """The reason and message of each refused row. A row's first fault stands."""

@@ -2,7 +2,8 @@
 
 import codecs
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -39,6 +40,37 @@ def parse_within(text: bytes, limits: Limits) -> object:
     if len(text) > 2 * limits.nesting and _too_deep(text, limits.nesting):
         raise _overdeep(limits)
     return parse(text)
+
+
+def decode_each(
+    values: Sequence[Text | None],
+    limits: Limits,
+    decode: Callable[[Text], Any],
+    retry: Callable[[Text], Any] = parse,
+) -> tuple[list[Any], list[int]]:
+    """What `decode` makes of each text, and the positions where it failed: those hold what `retry` made, or a
+    `Refusal`."""
+    texts = cast("Sequence[Text]", values)
+    try:
+        refused = past_limits(texts, limits)
+    except TypeError:  # cheaper than looking for nulls in every batch
+        return decode_each([b"null" if value is None else value for value in values], limits, decode, retry)
+    if refused:
+        texts = [b"" if position in refused else text for position, text in enumerate(texts)]
+    items: list[Any] = []
+    failed: list[int] = []
+    decoded = map(decode, texts)
+    while True:
+        try:
+            items.extend(decoded)  # keeps what came before an error, and `decoded` resumes after it
+            return items, failed
+        except (ValueError, RecursionError):
+            position = len(items)
+        try:
+            items.append(refused.get(position) or retry(texts[position]))
+        except Refusal as refusal:
+            items.append(refusal.bare())
+        failed.append(position)
 
 
 def past_limits(texts: Sequence[Text], limits: Limits) -> dict[int, Refusal]:

@@ -1,16 +1,21 @@
-"""One record, and what a path finds in it."""
+"""Records, and what a path finds in them: a column, with a value for each record."""
 
 import base64
 import csv
 import io
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
+import msgspec
+
 from monitor.config.inputs import Limits, Mapping
-from monitor.config.paths import Conversion, Step, parse_path
+from monitor.config.paths import Conversion, Route, Step, parse_path
 from monitor.events import jsontext
 from monitor.events.faults import Refusal, brief
 from monitor.events.registry import FrameReader
+
+Column = list[Any]
 
 ROW_NUMBER = object()  # what `$index` finds: it has a value only once a row is chosen
 
@@ -66,81 +71,125 @@ class Converter:
                 return jsontext.oversize(len(raw), self.limits)
             return self._by_name[name](raw)
         except Refusal as refusal:
-            return Refusal(refusal.reason, refusal.message)  # without the traceback, which holds the input
+            return refusal.bare()
         except (ValueError, csv.Error) as error:
             return Refusal("malformed", f"not {name}: {error}")
 
     def value_of(self, record: Record) -> object:
-        return None if record.value is None else self.convert(self._format, record.value)
+        return self.values_of([record])[0]
+
+    def values_of(self, records: Iterable[Record]) -> Column:
+        texts = [record.value for record in records]
+        if self._format == "json":
+            return jsontext.decode_each(texts, self.limits, msgspec.json.decode)[0]
+        return _walk(texts, [Conversion(self._format)], self)
 
 
-class Message(dict["str | Path", Any]):
-    """What each root, and each entry's base, holds in one record.
+class Messages:
+    """Some of the records of a poll, and the column that each root and path gives for them.
 
     Each is found on first use, so a filter on a header spares the parsing of the value.
     """
 
-    __slots__ = ("converter", "record")
+    def __init__(self, records: Sequence[Record], converter: Converter) -> None:
+        self.records, self.converter = records, converter
+        self.places: Sequence[int] = range(len(records))  # in the poll
+        self._columns: dict[str | Path, Column] = {}
+        self._values: dict[int, object] = {}  # by place, and shared with every part
 
-    def __init__(self, record: Record, converter: Converter) -> None:
-        self.record, self.converter = record, converter
+    def __getitem__(self, source: "str | Path") -> Column:
+        if source not in self._columns:
+            self._columns[source] = source.find(self) if isinstance(source, Path) else _ROOTS[source](self)
+        return self._columns[source]
 
-    def __missing__(self, root: "str | Path") -> Any:
-        found = self[root] = root.find(self) if isinstance(root, Path) else _ROOTS[root](self)
-        return found
+    def part(self, wanted: Sequence[object]) -> "Messages":
+        if all(wanted):
+            return self
+        part = Messages(kept(self.records, wanted), self.converter)
+        part.places, part._values = kept(self.places, wanted), self._values
+        part._columns = {source: kept(column, wanted) for source, column in self._columns.items()}
+        return part
 
-    def unreadable(self) -> bool:
-        """Whether parsing the value was tried, and failed."""
-        return type(self.get("$value")) is Refusal
+    def values(self) -> Column:
+        new = [place not in self._values for place in self.places]
+        parsed = self.converter.values_of(kept(self.records, new))
+        self._values.update(zip(kept(self.places, new), parsed, strict=True))
+        return list(map(self._values.__getitem__, self.places))
+
+    def unreadable(self) -> set[int]:
+        """The places whose value was parsed, and failed."""
+        return {place for place, value in self._values.items() if type(value) is Refusal}
 
 
 class Path:
     """Finds a value, `Rows` of values, or None. A `Refusal` is returned, so it spoils one row only."""
 
     def __init__(self, text: str, base: "str | Path" = "$value") -> None:
-        self.text = text
-        self._routes = [(root or base, steps, row_steps) for root, steps, row_steps in parse_path(text)]
+        self.text, self._base, self._routes = text, base, parse_path(text)
 
-    def find(self, message: Message) -> Any:
-        found: Any = None
-        converter = message.converter
-        for root, steps, row_steps in self._routes:
-            value = message[root]
-            if type(value) is Rows:
-                value = Rows([_walk(row, steps, converter) for row in value])
-            else:
-                value = _walk(value, steps, converter)
-                if row_steps is not None:
-                    value = _each(value, row_steps, converter)
-            found = value if found is None else _either(found, value)
-            if type(found) not in _UNSETTLED:
+    def find(self, messages: Messages) -> Column:
+        if not self._routes:
+            return [None] * len(messages.places)
+        column = self._follow(self._routes[0], messages)
+        for route in self._routes[1:]:
+            unsettled = [type(value) in _UNSETTLED for value in column]
+            if not any(unsettled):
                 break
-        return found
+            others = iter(self._follow(route, messages.part(unsettled)))
+            column = [_either(each, next(others)) if type(each) in _UNSETTLED else each for each in column]
+        return column
+
+    def _follow(self, route: Route, messages: Messages) -> Column:
+        converter = messages.converter
+        column = _walk_rows(messages[route.root or self._base], route.steps, converter)
+        column = _walk(column, route.steps, converter)
+        if route.row_steps is None:
+            return column
+        return _walk_rows([_as_rows(value, converter.limits) for value in column], route.row_steps, converter)
 
 
-def _each(value: Any, steps: tuple[Step, ...], converter: Converter) -> Any:
+def kept(column: Iterable[Any], wanted: Iterable[object]) -> Column:
+    return list(itertools.compress(column, wanted))
+
+
+def _as_rows(value: Any, limits: Limits) -> Any:
     if value is None or type(value) is Refusal:
         return value
     if not isinstance(value, list):
         return Refusal("wrong_type", f"[*] needs a list, not {brief(value)}")
-    if len(value) > converter.limits.request_events:
-        return jsontext.too_many(converter.limits)
-    return Rows([_walk(row, steps, converter) for row in value])
+    return jsontext.too_many(limits) if len(value) > limits.request_events else Rows(value)
 
 
-def _walk(value: Any, steps: tuple[Step, ...], converter: Converter) -> Any:
+def _walk_rows(column: Column, steps: Sequence[Step], converter: Converter) -> Column:
+    """Walk from each row of the values that are `Rows`."""
+    if not steps or Rows not in map(type, column):
+        return column
+    rows = itertools.chain.from_iterable(value for value in column if type(value) is Rows)
+    walked = iter(_walk(list(rows), steps, converter))
+    return [Rows(itertools.islice(walked, len(value))) if type(value) is Rows else value for value in column]
+
+
+def _walk(column: Column, steps: Sequence[Step], converter: Converter) -> Column:
+    """Walk from each value that is not `Rows`."""
     for step in steps:
-        if type(value) is dict and type(step) is str:
-            value = value.get(step)
-        elif value is None or type(value) is Refusal:
-            break
-        elif isinstance(step, Conversion):
-            value = converter.convert(step.name, value)
-        elif type(value) is list and type(step) is int and -len(value) <= step < len(value):
-            value = value[step]
+        if isinstance(step, str):
+            column = [value.get(step) if type(value) is dict else _stuck(value) for value in column]
+        elif isinstance(step, int):
+            size = step + 1 if step >= 0 else -step
+            column = [
+                value[step] if type(value) is list and len(value) >= size else _stuck(value)
+                for value in column
+            ]
         else:
-            return None
-    return value
+            column = [
+                value if type(value) in _UNSETTLED else converter.convert(step.name, value)
+                for value in column
+            ]
+    return column
+
+
+def _stuck(value: object) -> object:
+    return value if type(value) in _UNSETTLED else None
 
 
 def _either(first: Any, second: Any) -> Any:
@@ -171,11 +220,15 @@ def _timestamp(record: Record) -> float | None:
     return None if record.timestamp is None or record.timestamp < 0 else record.timestamp / 1000
 
 
-_ROOTS: dict[str, Callable[[Message], object]] = {
-    "$value": lambda message: message.converter.value_of(message.record),
-    "$key": lambda message: message.record.key,
-    "$headers": lambda message: {name.lower(): value for name, value in message.record.headers},
-    "$timestamp": lambda message: _timestamp(message.record),
-    "$topic": lambda message: message.record.topic,
-    "$index": lambda _: ROW_NUMBER,
+def _headers(record: Record) -> dict[str, bytes | None]:
+    return {name.lower(): value for name, value in record.headers}
+
+
+_ROOTS: dict[str, Callable[[Messages], Column]] = {
+    "$value": Messages.values,
+    "$key": lambda messages: [record.key for record in messages.records],
+    "$headers": lambda messages: list(map(_headers, messages.records)),
+    "$timestamp": lambda messages: list(map(_timestamp, messages.records)),
+    "$topic": lambda messages: [record.topic for record in messages.records],
+    "$index": lambda messages: [ROW_NUMBER] * len(messages.records),
 }

@@ -14,10 +14,14 @@ from monitor.events.faults import Faults, Refusal
 from monitor.events.grouping import factorize
 from monitor.records import Floats, Ints, Records
 
+_CLASS_LENGTH = 200  # longer labels are not worth their room in a cache
+_class_label = functools.lru_cache(20_000)(validation.text_label)
+
 
 def set_text_labels(rows: Records[Event], column: Sequence[str | None]) -> None:
     codes, texts = factorize(column)
-    numbers, tokens = zip(*(validation.text_label(text or "") for text in texts), strict=True)
+    read = _class_label if max(len(text or "") for text in texts) <= _CLASS_LENGTH else validation.text_label
+    numbers, tokens = zip(*(read(text or "") for text in texts), strict=True)
     given = np.array([text is not None for text in texts])[codes]
     np.copyto(rows["prediction"], np.array(numbers)[codes], where=given)
     np.copyto(rows["token"], np.array(tokens, np.int64)[codes], where=given)

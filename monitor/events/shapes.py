@@ -6,14 +6,14 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from types import GenericAlias
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import msgspec
 
 from monitor.config.settings import EngineSettings
 from monitor.events import jsontext
 from monitor.events.batch import PREDICTION
-from monitor.events.classes import Listing, table_type
+from monitor.events.classes import Listing, packer, table_type
 from monitor.events.faults import Refusal, brief
 from monitor.events.validation import DEFAULT_MODEL, PREDICTION_NUMBERS
 
@@ -39,6 +39,7 @@ _WANTED = {
     "probabilities": "an object from class to number",
     "served_set": "a list of classes",
 }
+_STEADY_ROWS = 16
 _FIELD_AT_FAULT = re.compile(r"`\$\.(\w+)[^`]*`$")
 
 
@@ -68,32 +69,21 @@ class Shape:
         self.names = (*fields, *self._extra.values())
         self._type = self._struct(fields)
         self._decoders = functools.lru_cache(8)(self._make_decoders)
-        self._general = self._expected = self._decoders(None)
+        self._general = self._expected = self._decoders(())
+        self.expected_classes: Listing = ()  # those of the items whose `probabilities` are bytes
         self._last_listing: Listing = ()
         self._unnamed = DEFAULT_MODEL if kind == PREDICTION else None
         self._limits = settings.limits
 
     def decode(self, values: Sequence[jsontext.Text | None]) -> tuple[list[Any], list[int]]:
         """An item for each text, and the positions of those that may be `Unread`."""
-        texts = cast("Sequence[jsontext.Text]", values)
-        try:
-            refused = jsontext.past_limits(texts, self._limits)
-        except TypeError:  # cheaper than looking for nulls in every batch
-            return self.decode([b"null" if value is None else value for value in values])
-        if refused:
-            texts = [b"" if position in refused else text for position, text in enumerate(texts)]
-        items: list[Any] = []
-        suspects: list[int] = []
-        decoded = map(self._expected.one, texts)
-        while True:
-            try:
-                items.extend(decoded)  # keeps what came before an error, and `decoded` resumes after it
-                return items, suspects
-            except (ValueError, RecursionError):
-                position = len(items)
-                suspects.append(position)
-                refusal = refused.get(position)
-                items.append(unread(refusal) if refusal else self._decode_leniently(texts[position]))
+        items, suspects = jsontext.decode_each(
+            values, self._limits, self._expected.one, self._decode_leniently
+        )
+        for position in suspects:
+            if isinstance(items[position], Refusal):
+                items[position] = unread(items[position])
+        return items, suspects
 
     def decode_array(self, body: bytes) -> list[Any] | None:
         """The items of an array in one call; None unless it is an array with nothing wrong."""
@@ -108,11 +98,18 @@ class Shape:
         )
         return items if fits else None
 
-    def expect(self, listing: Listing) -> None:
-        """Note the classes that all of a batch had, if any. Two such batches running make the next faster."""
-        steady = listing and listing == self._last_listing
-        self._expected = self._decoders(table_type(listing)) if steady else self._general
+    def expect(self, listing: Listing, rows: int) -> None:
+        """Note the classes that all of a batch had, if any. Once they seem fixed, decoding counts on them."""
+        steady = listing and (rows >= _STEADY_ROWS or listing == self._last_listing)
+        self.expected_classes = listing if steady else ()
+        self._expected = self._decoders(self.expected_classes)
         self._last_listing = listing
+
+    def convert_all(self, plains: list[dict[str, Any]]) -> list[Any]:
+        try:
+            return _converted(plains, GenericAlias(list, self._type))  # type: ignore[no-any-return]
+        except (ValueError, OverflowError):
+            return list(map(self.convert, plains))
 
     def convert(self, plain: object) -> Any:
         """An item from an object that holds the standard field names."""
@@ -121,13 +118,11 @@ class Shape:
         if not isinstance(plain, dict):
             return Unread("wrong_type", f"an event is a JSON object, not {brief(plain)}")
         try:
-            item = msgspec.convert(plain, self._type, strict=False)
-            msgspec.json.encode(item)  # raises on a lone surrogate, which nothing could store or show
+            return _converted(plain, self._type)
         except UnicodeError:
             return self.salvage(Refusal("malformed", "a field holds half of a surrogate pair"), plain)
         except (ValueError, OverflowError) as error:
             return self.salvage(_explain(str(error), plain), plain)
-        return item
 
     def salvage(self, refusal: Refusal, plain: dict[str, Any]) -> Unread:
         """Keep the model and time of a refused record, so that it counts against the right model."""
@@ -151,23 +146,22 @@ class Shape:
                 columns[name] = column
         return columns
 
-    def _struct(self, fields: dict[str, Any]) -> type[msgspec.Struct]:
+    def _struct(self, fields: dict[str, Any], **methods: object) -> type[msgspec.Struct]:
         types = [(name, hint | None, None) for name, hint in fields.items()]
         types += [(name, Any, None) for name in self._extra]
-        return msgspec.defstruct("Event", types, rename=self._extra, gc=False)
+        return msgspec.defstruct("Event", types, namespace=methods, rename=self._extra, gc=False)
 
-    def _make_decoders(self, table: type[msgspec.Struct] | None) -> _Decoders:
-        event = self._struct({**self._fields, "probabilities": table}) if table else self._type
+    def _make_decoders(self, classes: Listing) -> _Decoders:
+        event = self._type
+        if classes and (table := table_type(classes)):
+            event = self._struct({**self._fields, "probabilities": table}, __post_init__=packer(classes))
         array = GenericAlias(list, event)
         return _Decoders(*(msgspec.json.Decoder(each, strict=False).decode for each in (event, array)))
 
     def _decode_leniently(self, text: jsontext.Text) -> Any:
         with contextlib.suppress(ValueError, RecursionError):
             return self._general.one(text)
-        try:
-            return self.convert(jsontext.parse(text))
-        except Refusal as refusal:
-            return unread(refusal)
+        return self.convert(jsontext.parse(text))
 
 
 def own_fields(settings: EngineSettings) -> tuple[str, ...]:
@@ -178,6 +172,12 @@ def own_fields(settings: EngineSettings) -> tuple[str, ...]:
 
 def unread(refusal: Refusal) -> Unread:
     return Unread(refusal.reason, refusal.message)
+
+
+def _converted(plain: object, hint: Any) -> Any:
+    typed = msgspec.convert(plain, hint, strict=False)
+    msgspec.json.encode(typed)  # raises on a lone surrogate, which nothing could store or show
+    return typed
 
 
 def _checked(value: object, hint: Any) -> Any:
