@@ -1,6 +1,7 @@
 """Structured arrays whose fields are declared once, in a Protocol that mypy checks."""
 
 import functools
+import operator
 from collections import namedtuple
 from collections.abc import Iterator
 from typing import Annotated, Any, Protocol, TypeVar, cast, get_args, get_origin, get_type_hints, overload
@@ -49,7 +50,13 @@ def record_dtype(protocol: type) -> np.dtype[Any]:
         if hasattr(np.record, name):
             raise TypeError(f"{protocol.__name__}.{name} is hidden by numpy's own attribute of that name")
         fields.append((name, get_args(hint)[1] if get_origin(hint) is Annotated else _WIDTHS[hint]))
-    return np.dtype((np.record, np.dtype(fields, align=True)))
+    # np.record would do, but takes 2 µs to read or write a field where a property takes a tenth of that.
+    row = type(protocol.__name__, (np.void,), {name: _field(name) for name, _ in fields} | {"__slots__": ()})
+    return np.dtype((row, np.dtype(fields, align=True)))
+
+
+def _field(name: str) -> property:
+    return property(operator.itemgetter(name), lambda row, value: row.__setitem__(name, value))
 
 
 def field_offset(dtype: np.dtype[Any], name: str) -> int:
@@ -81,10 +88,13 @@ def _row_type(dtype: np.dtype[Any]) -> Any:
     return namedtuple("Row", dtype.names or ())
 
 
+def as_words(rows: Records[Any]) -> Ints:
+    """The same memory, a line of words a row. numpy copies that at once, and records field by field."""
+    return np.ascontiguousarray(rows).view(np.int64).reshape(len(rows), rows.dtype.itemsize // 8)
+
+
 def joined(parts: list[Records[Row]]) -> Records[Row]:
-    # As bytes, numpy copies whole rows and keeps the dtype; as records it goes field by field.
-    raw = np.concatenate([np.ascontiguousarray(part).view(np.uint8) for part in parts])
-    return cast("Records[Row]", raw.view(parts[0].dtype))
+    return cast("Records[Row]", np.concatenate(list(map(as_words, parts))).view(parts[0].dtype).ravel())
 
 
 @overload

@@ -52,6 +52,6 @@ def run(
 
 def warm_up() -> None:
     """Fill the cache of compiled code, so that the first start is quick. For image builds."""
-    from monitor.daemon import warmup
+    from monitor.engine import warmup
 
     warmup.warm_up()

@@ -1,11 +1,14 @@
 """The daemon as a whole: its threads, from start to clean stop. It installs no signal handlers."""
 
 import ctypes
+import gc
 import logging
+import os
 import socket
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack
 from typing import Self
 from urllib.parse import urlsplit
@@ -17,12 +20,13 @@ from monitor.config.settings import Settings
 from monitor.daemon.access import Access
 from monitor.daemon.api import application
 from monitor.daemon.crew import make_crew
-from monitor.daemon.warmup import warm_up
 from monitor.daemon.worker import Worker
+from monitor.engine.warmup import warm_up
 from monitor.errors import MonitorError
 from monitor.events.batch import Batch
 from monitor.sources.http import Inbox
 from monitor.state.folder import locked
+from monitor.threads import in_thread
 from monitor.version import VERSION
 from monitor.views.snapshot import DaemonView
 
@@ -39,7 +43,7 @@ class Service:
         self.stop = threading.Event()
         self.inbox = Inbox(2 * settings.limits.request_bytes)
         self._started, self._settings_ok = time.time(), True
-        self._failure: BaseException | None = None
+        self._threads: list[Future[None]] = []
         self._undo = ExitStack()
 
     def __enter__(self) -> Self:
@@ -68,18 +72,18 @@ class Service:
                 )
             )
             # These unwind from the bottom: the work stops first, so that requests in hand are answered.
-            undo.callback(self._thread("http", lambda: server.run([listener])).join)
+            self._start("http", lambda: server.run([listener]), undo)
             undo.callback(setattr, server, "should_exit", True)
-            undo.callback(self._thread("work", self._work).join)
-            undo.callback(self._thread("chores", self._do_chores).join)
+            self._start("work", self._work, undo)
+            self._start("chores", self._do_chores, undo)
             undo.callback(self.stop.set)
             self._undo = undo.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._undo.close()
-        if self._failure:
-            raise self._failure
+        for thread in self._threads:
+            thread.result()
 
     @property
     def workers(self) -> Sequence[Worker]:
@@ -125,6 +129,7 @@ class Service:
 
     def _work(self) -> None:
         warm_up()
+        gc.freeze()  # or every full collection walks all that numba has built
         if not self.stop.is_set():
             self._crew.run(self.stop)
 
@@ -136,20 +141,12 @@ class Service:
                 worker.do_chores()
             pause = min(max(_CHORE_SECONDS, (time.thread_time() - before) / _CHORE_SHARE), 10.0)
 
-    def _thread(self, name: str, work: Callable[[], None]) -> threading.Thread:
+    def _start(self, name: str, work: Callable[[], None], undo: ExitStack) -> None:
         """When any thread ends, the service ends: half a monitor would look healthy."""
-
-        def run() -> None:
-            try:
-                work()
-            except BaseException as error:
-                self._failure = self._failure or error
-            finally:
-                self.stop.set()
-
-        thread = threading.Thread(target=run, name=name, daemon=True)
-        thread.start()
-        return thread
+        running = in_thread(name, work)
+        running.add_done_callback(lambda _: self.stop.set())
+        self._threads.append(running)
+        undo.callback(running.exception)  # waits for it
 
 
 def _share_one_heap() -> None:
@@ -186,6 +183,8 @@ def _listen(address: str) -> socket.socket:
             (host, parts.port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
         )
     except (OSError, ValueError) as error:
-        raise MonitorError(f"cannot listen on {address!r}: {error}") from None
+        code = getattr(error, "errno", None) or 0  # negative for a name that does not resolve
+        cause = f"{os.strerror(code)}. Choose another with --listen HOST:PORT" if code > 0 else error
+        raise MonitorError(f"cannot listen on {address!r}: {cause}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # accepted sockets inherit it
     return listener

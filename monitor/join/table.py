@@ -1,6 +1,6 @@
 """The ids touched since the last checkpoint: a hash table in front of the store."""
 
-import itertools
+import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from monitor.join.chains import append_row
 from monitor.join.keys import Sieve, store_keys
 from monitor.join.rows import END, ENTRY, PARTY, PENDING, ROW, STORED_WORDS, TIMER, USED, Entry, Memory
-from monitor.records import Bools, Ints, Records, grown, zeros
+from monitor.records import Bools, Ints, Records, as_words, grown, zeros
 from monitor.state.store import Reader, Writes
 from monitor.stats.compiled import compiled, inner
 from monitor.stats.steps import STEP
@@ -93,9 +93,8 @@ class Table:
         self._sieve.add(entries["key"][changed])
         writes.keys += self._keys(changed)
         for first in range(0, len(changed), _PACKED_AT_ONCE):
-            packed, ends = _pack(self.memory, self._row_words(), changed[first : first + _PACKED_AT_ONCE])
-            data = packed.tobytes()
-            writes.values += [data[start:stop] for start, stop in itertools.pairwise((8 * ends).tolist())]
+            packed, sizes = self._packed(changed[first : first + _PACKED_AT_ONCE])
+            writes.values += map(io.BytesIO(packed.tobytes()).read, (8 * sizes).tolist())
         self.stored += int((~emptied).sum() - entries["stored"].sum())
         self._start_over(np.flatnonzero(~entries["stored"] & ~emptied))
 
@@ -106,10 +105,10 @@ class Table:
         sizes = ENTRY.itemsize + ROW.itemsize + 8 * rows["word_count"][entries["first"][fresh]]
         kept = np.sort(fresh[np.cumsum(sizes) <= _KEPT_BYTES])
         keys, highs = entries["key"][kept], entries["key_high"][kept]
-        packed, ends = _pack(self.memory, self._row_words(), kept)
+        packed, sizes = self._packed(kept)
         self._clear()
         places = _place(self.memory, self._buckets, keys, highs, np.ones(len(kept), bool))
-        self._add_rows(places, packed, np.diff(ends))
+        self._add_rows(places, packed, sizes)
         self.memory.entries["stored"][places] = True
         self._carried = self._bytes()
 
@@ -124,9 +123,12 @@ class Table:
         self._add_rows(places, packed, sizes)
         self.memory.entries["stored"][places] = True
 
+    def _packed(self, places: Ints) -> tuple[Ints, Ints]:
+        return _pack(self.memory, as_words(self.memory.rows), self.memory.entries["first"][places])
+
     def _add_rows(self, places: Ints, packed: Ints, sizes: Ints) -> None:
         self.reserve(rows=len(packed) // STORED_WORDS, words=len(packed))
-        _unpack(self.memory, self._row_words(), places, packed, sizes)
+        _unpack(self.memory, as_words(self.memory.rows), places, packed, sizes)
 
     def _by_key(self, places: Ints) -> Ints:
         # The store is quicker with sorted keys.
@@ -135,12 +137,9 @@ class Table:
     def _keys(self, places: Ints) -> list[bytes]:
         return store_keys(self.memory.entries["key"][places], self.memory.entries["key_high"][places])
 
-    def _row_words(self) -> Ints:
-        return np.asarray(self.memory.rows).view(np.int64).reshape(len(self.memory.rows), -1)
-
     def _clear(self) -> None:
         used = self.memory.used[0]
-        np.asarray(self.memory.entries[: used.entries]).view(np.uint8).fill(0)
+        as_words(self.memory.entries[: used.entries]).fill(0)
         self.memory.entries["first"][_NOWHERE] = END
         self._buckets.fill(_NOWHERE)
         used.entries, used.rows, used.words = 1, 0, 0
@@ -175,26 +174,26 @@ def _probe(entries: Records[Entry], buckets: NDArray[Any], key: int, high: int) 
 
 
 @compiled
-def _pack(memory: Memory, row_words: Ints, places: Ints) -> tuple[Ints, Ints]:
-    """The stored form of these entries end to end, and their bounds."""
-    size = 0
-    for index in range(len(places)):
-        at = memory.entries[places[index]].first
+def _pack(memory: Memory, row_words: Ints, firsts: NDArray[Any]) -> tuple[Ints, Ints]:
+    """The stored form of the chains that begin at these rows, end to end, and the size of each."""
+    sizes = np.zeros(len(firsts), np.int64)
+    for index in range(len(firsts)):  # with no branch in it, the loads of these scattered rows overlap
+        sizes[index] = STORED_WORDS + memory.rows[firsts[index]].word_count
+    for index in range(len(firsts)):
+        at = memory.rows[firsts[index]].following
         while at != END:
-            size += STORED_WORDS + memory.rows[at].word_count
+            sizes[index] += STORED_WORDS + memory.rows[at].word_count
             at = memory.rows[at].following
-    packed, ends = np.empty(size, np.int64), np.zeros(len(places) + 1, np.int64)
-    end = 0
-    for index in range(len(places)):
-        at = memory.entries[places[index]].first
+    packed, end = np.empty(sizes.sum(), np.int64), 0
+    for index in range(len(firsts)):
+        at = firsts[index]
         while at != END:
             row = memory.rows[at]
             _copy(row_words[at], 0, packed, end, STORED_WORDS)
             _copy(memory.integers, row.words_at, packed, end + STORED_WORDS, row.word_count)
             end += STORED_WORDS + row.word_count
             at = row.following
-        ends[index + 1] = end
-    return packed, ends
+    return packed, sizes
 
 
 @compiled
@@ -216,5 +215,6 @@ def _unpack(memory: Memory, row_words: Ints, places: Ints, packed: Ints, sizes: 
 
 @inner
 def _copy(source: Ints, start: int, target: Ints, at: int, count: int) -> None:
+    source, target = source[start:], target[at:]  # indexes that cannot be negative let the loop be vectorised
     for offset in range(count):
-        target[at + offset] = source[start + offset]
+        target[offset] = source[offset]

@@ -11,7 +11,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from monitor.records import Floats, Ints, Records, Saved, conform, field_offset, grown, zeros
+from monitor.records import Floats, Ints, Records, Saved, as_words, conform, field_offset, grown, zeros
 from monitor.state.codec import decode, encode
 from monitor.state.store import Reader, Writes, after
 from monitor.stats.compiled import compiled
@@ -50,7 +50,7 @@ class Timeline(Generic[Item]):
 
     def add(self, rows: Records[Item]) -> None:
         self._rows = grown(self._rows, self._count + len(rows))
-        _words(self._rows)[self._count : self._count + len(rows)] = _words(rows)
+        as_words(self._rows)[self._count : self._count + len(rows)] = as_words(rows)
         self._count += len(rows)
 
     def take(self, until: Floats) -> Iterator[Records[Item]]:
@@ -64,7 +64,7 @@ class Timeline(Generic[Item]):
             unread = self._next[: len(until)]
             self._read_runs(np.flatnonzero((unread <= until) & (unread < np.inf)).tolist(), until)
             count = self._count
-            self._count = _due_last(_words(self._rows)[:count], *self._offsets, until, self._next)
+            self._count = _due_last(as_words(self._rows)[:count], *self._offsets, until, self._next)
             if self._count < count:
                 yield _in_order(self._rows[self._count : count])
             if not ((unread <= until) & (unread < np.inf)).any():
@@ -139,11 +139,6 @@ def _in_order(rows: Records[Item]) -> Records[Item]:
     owners = rows["owner"][order]
     order = order[np.argsort(owners.astype(np.min_scalar_type(owners.max(initial=0))), kind="stable")]
     return np.take(rows, order)  # type: ignore[return-value]
-
-
-def _words(rows: Records[Item]) -> Ints:
-    """Whole rows, to copy at once: numpy would go field by field."""
-    return np.ascontiguousarray(rows).view(np.int64).reshape(len(rows), rows.dtype.itemsize // 8)
 
 
 @compiled

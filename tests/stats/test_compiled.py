@@ -2,7 +2,7 @@ import sys
 
 from numba.core.dispatcher import Dispatcher
 
-from monitor.daemon.warmup import warm_up
+from monitor.engine.warmup import warm_up
 
 
 def test_each_cached_function_has_one_signature():

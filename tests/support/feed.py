@@ -6,7 +6,7 @@ from contextlib import closing
 from monitor.config.load import parse_settings
 from monitor.daemon.kafka_feed import KafkaFeed
 from monitor.daemon.shard import Shard
-from monitor.daemon.warmup import warm_up
+from monitor.engine.warmup import warm_up
 from monitor.state.store import Store
 from tests.support.events import START
 from tests.support.kafka import unique

@@ -1,4 +1,4 @@
-"""Compile everything that the daemon calls, before it says that it is ready."""
+"""Compile everything that the engine calls, so that no batch has to wait for it."""
 
 import os
 import subprocess
@@ -14,12 +14,13 @@ from monitor.config.load import parse_settings
 from monitor.engine.scratch import scratch_engine
 from monitor.events.batch import LABEL, PREDICTION
 from monitor.events.decoder import RequestDecoder
+from monitor.events.validation import DEFAULT_MODEL
 from monitor.state.store import Store
 from monitor.stats.drift.arrival import arrive
 
 
 def warm_up() -> None:
-    """Take a few events through a match, a checkpoint and an expiry."""
+    """Take a few events through a match, a checkpoint, an expiry and a model's retirement."""
     settings = parse_settings({"defaults": {"deadline": 10}})
     decoder = RequestDecoder(settings)
     times = range(1_700_000_000, 1_700_000_030)
@@ -30,14 +31,20 @@ def warm_up() -> None:
                 engine.process(decoder.decode(msgspec.json.encode(events), kind, 0.0))
                 engine.spill()
             engine.snapshot()
+            engine.retire(DEFAULT_MODEL)
         Watch(engine.store).compile()
+
+
+def is_cold() -> bool:
+    """Whether the cache has yet to be filled. It is never so with the compiler off."""
+    stats = getattr(arrive, "stats", None)
+    return stats is not None and not any(Path(stats.cache_path).glob("arrival.*.nbc"))
 
 
 @contextmanager
 def _alerts_compiling(scratch: Path) -> Iterator[None]:
     """On a first start, a second core puts the last stage in the cache while this one builds the others."""
-    stats = getattr(arrive, "stats", None)  # absent with the compiler off
-    if stats is None or any(Path(stats.cache_path).glob("arrival.*.nbc")) or os.cpu_count() == 1:
+    if not is_cold() or os.cpu_count() == 1:
         yield
         return
     command = [sys.executable, "-P", "-m", __name__, str(scratch)]
