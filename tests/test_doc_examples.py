@@ -51,5 +51,5 @@ def test_examples_run(page, tmp_path, request):
     (tmp_path / page.name).write_text(code)
     done = subprocess.run([sys.executable, page.name], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    if page.name == "python.md":
+    if promised(code):
         assert done.stdout.splitlines() == promised(code)

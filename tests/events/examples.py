@@ -1,4 +1,4 @@
-"""The producers' examples in docs/connecting.md, ready to run."""
+"""The producers' examples in docs/producers.md, ready to run. examples.txt has the events that each gives."""
 
 import io
 import json
@@ -13,7 +13,6 @@ from monitor.events.decoder import Decoder
 from tests.events.records import record
 from tests.support.shared import ROOT
 
-PAGE = (ROOT / "docs" / "connecting.md").read_text()
 TIMESTAMP = 1_748_779_200_000  # 2025-06-01T12:00:00Z
 
 
@@ -27,6 +26,10 @@ class Example(NamedTuple):
         (folder / "schemas").mkdir(exist_ok=True)
         raw = tomllib.loads(self.toml)
         raw["kafka"]["brokers"] = ["unused:1"]
+        mapped = {topic["kind"] for topic in raw["kafka"]["topics"]}
+        raw["kafka"]["topics"] += [
+            {"name": kind, "kind": kind} for kind in {"predictions", "labels"} - mapped
+        ]
         settings = parse_settings(raw, folder=folder)
         topics = settings.kafka.topics
         decoders = {
@@ -60,8 +63,12 @@ def _record(shown, folder):
     return record(value, topic=shown["topic"], key=key, headers=headers, timestamp=TIMESTAMP)
 
 
-_PRODUCERS = PAGE.split("\n## Producers\n")[1].split("\n## ")[0]
+def _sections(path, mark):
+    return dict(part.split("\n", 1) for part in ("\n" + path.read_text()).split(f"\n{mark} ")[1:])
+
+
+_EVENTS = _sections(ROOT / "tests/events/examples.txt", "#")
 EXAMPLES = {
-    section.split("\n")[0]: Example(**dict(re.findall(r"```(\w+)\n(.*?)\n```", section, re.DOTALL)))
-    for section in _PRODUCERS.split("\n### ")[1:]
+    title: Example(**dict(re.findall(r"```(\w+)\n(.*?)\n```", text, re.DOTALL)), text=_EVENTS[title].strip())
+    for title, text in _sections(ROOT / "docs/producers.md", "##").items()
 }

@@ -6,9 +6,11 @@ from monitor.check.parsed import class_names, describe
 from monitor.config.inputs import Limits
 from monitor.engine.scratch import scratch_engine
 from monitor.events.batch import REASONS, concatenate
-from tests.events.examples import EXAMPLES, PAGE
+from tests.events.examples import EXAMPLES
 from tests.events.records import NOW
+from tests.support.shared import ROOT
 
+PAGE = (ROOT / "docs/connecting.md").read_text()
 MATCHED = {
     "Nested fields, keys and both kinds on one topic": 1,
     "Binary classifier": 2,
@@ -31,7 +33,7 @@ def run(title, folder):
 
 
 @pytest.mark.parametrize("title", EXAMPLES)
-def test_an_example_gives_the_events_that_it_shows_and_they_join(title, tmp_path):
+def test_an_example_gives_its_events_and_they_join(title, tmp_path):
     batch, snapshot = run(title, tmp_path)
     shown = EXAMPLES[title].text.splitlines()
     assert [describe(batch, row, class_names(batch)) for row in range(len(batch))] == shown
