@@ -33,7 +33,7 @@ class Join:
     delays: list[float] = field(default_factory=list)  # one for each label that found a prediction
     overdue: int = 0
     mismatches: Counter[tuple[str, str]] = field(default_factory=Counter)  # a fault and its remedy
-    label_ids: list[str] = field(default_factory=list)  # those that found none, then the others
+    label_ids: list[str] = field(default_factory=list)  # newest first; the unmatched lead
     prediction_ids: list[str] = field(default_factory=list)
 
     @property
@@ -65,7 +65,7 @@ def join_sample(settings: Settings, sample: Sample) -> list[Join]:
         elif models:
             join.mismatches[_mismatch(settings, named, source, list(models))] += 1
     for join in joins.values():
-        join.label_ids += joined_ids[join.source]
+        join.label_ids = join.label_ids[::-1] + joined_ids[join.source][::-1]
         own = [text for text, models in by_id.items() if join.source in _sources(settings, models)]
         join.prediction_ids = own or list(by_id)
     return list(joins.values())

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from monitor.check.finding import TOLERATED, Finding, share
-from monitor.check.sampling import Sample, TopicSample
+from monitor.check.sampling import Sample, TopicSample, usable
 from monitor.config.settings import Settings
 from monitor.events.batch import IGNORED, KINDS, LABEL, PREDICTION, REASONS
 from monitor.events.decoder import Record
@@ -42,6 +42,26 @@ def reading_findings(settings: Settings, sample: Sample) -> Iterator[Finding]:
         else:
             yield from _unused(settings, topic, found_older=bool(len(sample.older)))
             yield from _retimed(topic)
+
+
+def valueless_findings(settings: Settings, sample: Sample) -> Iterator[Finding]:
+    """A prediction under another name reads as a bare id, which only suits labels that bring a `score`."""
+    scores = sample.accepted(LABEL).rows["score"]
+    if not len(scores) or not np.isnan(scores).all():
+        return
+    for topic in sample.topics:
+        rows, predictions = topic.batch.rows, usable(topic.batch, PREDICTION)
+        of_classes = np.array([bool(each.classes) for each in topic.batch.contexts], bool)[rows["context"]]
+        bare = np.flatnonzero(
+            predictions & np.isnan(rows["prediction"]) & np.isnan(rows["lower"]) & ~of_classes
+        )
+        total = int(np.count_nonzero(predictions))
+        if len(bare) > TOLERATED * total:
+            yield Finding(
+                f"{topic.name}: {share(len(bare), total, 'predictions')} "
+                "have no `prediction` or `probabilities`.",
+                _advice(settings, topic, "missing_field", topic.records[topic.origins[bare[-1]]]),
+            )
 
 
 def _unused(settings: Settings, topic: TopicSample, *, found_older: bool) -> Iterator[Finding]:
@@ -94,7 +114,7 @@ def _retimed(topic: TopicSample) -> Iterator[Finding]:
 
 def _contents(settings: Settings, topic: TopicSample, record: Record) -> str:
     """The paths that a mapping could use."""
-    value = Converter(topic.entries[0], settings.limits).value_of(record)
+    value = Converter(topic.entries[0], settings.limits).values_of([record])[0]
     paths = [*(["$key"] if record.key else []), *(f"$headers.{name}" for name, _ in record.headers)]
     paths += itertools.islice(_leaves(value, ""), _PATHS_SHOWN)
     return f"The record has: {', '.join(path[:80] for path in paths[:_PATHS_SHOWN])}."

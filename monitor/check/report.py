@@ -8,7 +8,7 @@ import numpy as np
 from monitor.check.finding import share
 from monitor.check.joining import Join, join_findings, join_sample
 from monitor.check.parsed import class_names, describe
-from monitor.check.reading import reading_findings
+from monitor.check.reading import reading_findings, valueless_findings
 from monitor.check.sampling import TopicSample, take_sample, usable
 from monitor.check.scoring import scoring_findings
 from monitor.config.settings import Settings
@@ -43,7 +43,8 @@ def check_settings(settings: Settings, records: int, search: int, write: Callabl
     for join in join_sample(settings, sample):
         say("", *_join_lines(join))
         findings += join_findings(join, sample)
-    findings += scoring_findings(settings, sample, warm_starts)
+    # With nothing to score, the engine would only blame the labels.
+    findings += list(valueless_findings(settings, sample)) or scoring_findings(settings, sample, warm_starts)
     for finding in sorted(findings, key=lambda each: not each.problem):
         say("", f"{'PROBLEM' if finding.problem else 'Warning'}: {finding.text}", f"  {finding.advice}")
     problems = sum(finding.problem for finding in findings)

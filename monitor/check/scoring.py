@@ -9,6 +9,7 @@ from monitor.check.finding import TOLERATED, Finding, share
 from monitor.check.sampling import Sample
 from monitor.config.settings import Settings
 from monitor.engine.scratch import scratch_engine
+from monitor.engine.warmup import is_cold, warm_up
 from monitor.events.batch import KINDS, LABEL, PREDICTION, Batch
 from monitor.views.snapshot import ModelView
 
@@ -19,6 +20,8 @@ def scoring_findings(
     events = {kind: sample.accepted(kind) for kind in (PREDICTION, LABEL)}
     if not len(events[PREDICTION]):
         return
+    if is_cold():
+        warm_up()  # on two cores, where the first batch would use one
     with scratch_engine(settings, warm_starts) as engine:
         # Predictions first, so that a label is found unfit on its own row, which has the message.
         faults = {kind: engine.process(batch).faults for kind, batch in events.items()}

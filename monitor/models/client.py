@@ -17,7 +17,7 @@ import numpy as np
 from monitor.errors import MonitorError
 from monitor.events.validation import DEFAULT_MODEL
 from monitor.models.outbox import CLOSE_SECONDS, Counts, Outbox
-from monitor.models.outputs import Output, plain
+from monitor.models.outputs import Output, checked, plain
 from monitor.models.serving import Builder, Served, already_served, served_fields
 from monitor.models.transport import Follower, Kind, News, Transport
 
@@ -42,6 +42,8 @@ class Client:
         refresh: float = 1.0,
         queue_bytes: int = 64 * 2**20,
     ) -> None:
+        if isinstance(transport, str):
+            raise MonitorError("a client takes `Http(url)` or `Kafka(brokers)`, not a bare address")
         if not (model and refresh > 0 and queue_bytes > 0):
             raise MonitorError("a client needs a model's name, and `refresh` and `queue_bytes` above zero")
         self._transport, self._model, self._refresh, self._queue_bytes = (
@@ -76,7 +78,7 @@ class Client:
         served = self._build(output, None, fields)
 
         def event() -> dict[str, object]:
-            return {**_spelt({**output, **served_fields(served)}), **self._names, **fields}
+            return {**_spelt({**checked(output), **served_fields(served)}), **self._names, **fields}
 
         if not isinstance(output, dict) or output:  # a model that has learned nothing may have nothing to say
             self._send("predictions", event, id, time)
@@ -121,7 +123,7 @@ class Client:
         news = self._news
         try:
             self._session()
-            if given := already_served(output):
+            if given := already_served(checked(output)):
                 return given
             if news is None or not output:
                 return Served("warming")

@@ -27,6 +27,16 @@ class Output(TypedDict, total=False):
     served_set: list[str]
 
 
+def checked(output: Output) -> Output:
+    """Callers are apt to pass what their model returned."""
+    if not isinstance(output, Mapping):
+        kind = type(output).__name__
+        raise MonitorError(
+            f'an output is a dict such as {{"prediction": 3.5}}, as adapters give, not a {kind}'
+        )
+    return output
+
+
 def outputs(**columns: ArrayLike) -> list[Output]:
     """One output for each row of these numeric columns."""
     arrays = [np.asarray(column, float) for column in columns.values()]
@@ -53,7 +63,7 @@ def write_calibration_file(
     for name, values in columns.items():
         if len(values) != count:
             raise MonitorError(f"there are {count} predictions but {len(values)} values of `{name}`")
-    rows = list(map(_flat, predictions))
+    rows = [_flat(checked(output)) for output in predictions]
     names = dict.fromkeys(name for row in rows for name in row)
     # An online classifier gives no probability to a class that it has not met yet.
     unmet = {name: 0.0 for name in names if name.startswith("p_")}

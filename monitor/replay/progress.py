@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 
 @contextlib.contextmanager
-def progress_bar() -> Iterator[Callable[[str, float], None]]:
+def progress_bar() -> Iterator[Callable[[str, float | None], None]]:
     if not sys.stderr.isatty():
         yield lambda *_: None
         return
@@ -18,11 +18,12 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
     with Progress(
         *columns, TimeRemainingColumn(), console=console, transient=True, redirect_stdout=False
     ) as bar:
-        task = bar.add_task("Starting", total=1.0)
+        bar.add_task("Starting", total=None)
 
-        def show(doing: str, share: float) -> None:
+        def show(doing: str, share: float | None) -> None:
             if doing != bar.tasks[0].description:
-                bar.reset(task, description=doing)
-            bar.update(task, completed=share)
+                bar.remove_task(bar.task_ids[0])
+                bar.add_task(doing, total=None if share is None else 1.0)  # with no total, the bar pulses
+            bar.update(bar.task_ids[0], completed=share)
 
         yield show

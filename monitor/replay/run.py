@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from monitor.config.settings import Settings
 from monitor.engine.scratch import ScratchEngine, scratch_engine
+from monitor.engine.warmup import is_cold, warm_up
 from monitor.errors import MonitorError
 from monitor.events.batch import Batch, empty_batch
 from monitor.export.history import History
@@ -45,6 +46,9 @@ def _replay(files: Files, settings: Settings, progress: Progress) -> Summary:
         open_decisions() if files.decisions else contextlib.nullcontext() as decisions,
     ):
         every = -(-len(events) // SAMPLES) if files.report else 0
+        if is_cold():
+            progress("Compiling, on the first run only", None)
+            warm_up()  # on two cores, where the first batch would use one
         progress("Replaying", 0.0)
         for batch in _batches(events, engine, every):
             result = engine.process(batch)
@@ -60,7 +64,7 @@ def _replay(files: Files, settings: Settings, progress: Progress) -> Summary:
         snapshot = engine.snapshot()
         tally.note_episodes(episode for episode in snapshot.episodes if episode.end is None)
         if decisions and files.decisions:
-            progress(f"Writing {files.decisions.name}", 0.0)
+            progress(f"Writing {files.decisions.name}", None)
             decisions.write(files.decisions)
     if files.report:
         from monitor.export.page import report_html

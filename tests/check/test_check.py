@@ -94,6 +94,10 @@ NESTED = [{"meta": {"ref": "a"}, "output": [1]}]
 CLASSES = predictions(prediction=None, probabilities={"yes": 0.5, "no": 0.5})
 MISTAKES = {
     "unmapped": ((NESTED, labels()), ["missing_field", "The record has: meta.ref, output[0]."]),
+    "renamed": (
+        (predictions(prediction=None, y_hat=1), labels()),
+        ["100 of 100 predictions have no `prediction`", "y_hat."],
+    ),
     "framed": (([framed(1, {})], labels()), ['set format = "registry"']),
     "filter": ((predictions(), labels(), "", 'where.type = "x"'), ["none of 100 records gives a prediction"]),
     "empty": ((predictions(), []), ["is empty"]),

@@ -21,7 +21,7 @@ from monitor.models.transport import News, read_thresholds
 from monitor.sources.files import read_calibration
 from tests.support.daemon import Daemon
 from tests.support.events import batch_of
-from tests.support.servers import wait_for
+from tests.support.servers import free_port, wait_for
 
 CLASSES = ("a", "b", "c", "rare")
 
@@ -203,3 +203,14 @@ def test_a_multi_label_calibration_file_can_be_read_back(tmp_path):
     write_calibration_file(tmp_path / "c.csv", [{"probabilities": {"a": 0.5, "b": 0.5}}] * 5, labels)
     batch = read_calibration(tmp_path / "c.csv", parse_settings({}), "m")
     assert batch.rows["token_count"][1::2].tolist() == [2, 1, 1, 2, 0]
+
+
+def test_a_bare_number_or_address_is_named(tmp_path):
+    with pytest.raises(MonitorError, match="an output is a dict"):
+        write_calibration_file(tmp_path / "c.csv", np.ones(3), np.ones(3))
+    with pytest.raises(MonitorError, match=r"Http\(url\)"):
+        Client("http://127.0.0.1:1")
+    with Client(Http(f"http://127.0.0.1:{free_port()}"), refresh=60) as client:
+        wait_for(lambda: client.counts.last_error, "the first fetch to fail")
+        assert client.serve(1, [{"prediction": 1.0}]).status == "failed"
+        assert "an output is a dict" in client.counts.last_error

@@ -15,7 +15,7 @@ from monitor.sources.files.layout import CLASS, Layout, label_layout, prediction
 from monitor.sources.files.rows import Findings, RowReader, broken_lines
 from monitor.sources.files.sorting import Events
 
-Progress = Callable[[str, float], None]  # what is being done, and the share of it that is finished
+Progress = Callable[[str, float | None], None]  # what is being done, and the share finished, if known
 
 _NAME_IT = "Name yours with `--column {}=NAME` (`replay.columns`)."
 _SUBSTANCE = ("prediction", "lower", "probabilities", "served_lower", "served_set")
