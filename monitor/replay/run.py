@@ -13,6 +13,7 @@ from monitor.errors import MonitorError
 from monitor.events.batch import Batch, empty_batch
 from monitor.export.history import History
 from monitor.replay.decisions import open_decisions
+from monitor.replay.notes import notes_on
 from monitor.replay.summary import Summary, summarise
 from monitor.replay.tally import Tally
 from monitor.sources.files import FileEvents, read_warm_starts
@@ -73,7 +74,9 @@ def _replay(files: Files, settings: Settings, progress: Progress) -> Summary:
             snapshot, history, tally.episodes, file_name(files.predictions.name), timed=events.timed
         )
         files.report.write_text(page, "utf-8")
-    return summarise(snapshot, tally, events, settings)
+    summary = summarise(snapshot, tally, timed=events.timed)
+    summary.notes += notes_on(summary, snapshot, tally, events, settings)
+    return summary
 
 
 def _batches(events: FileEvents, engine: ScratchEngine, every: int) -> Iterator[Batch]:

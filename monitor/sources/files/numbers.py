@@ -38,6 +38,7 @@ class NumberReader:
 
     def settle(self, chunk: Chunk, fields: Sequence[str]) -> None:
         """Take the decimal mark from numbers that only one mark explains, such as 0.5 or 12,25."""
+        fields = [name for name in fields if name in chunk]
         if self._mark or not chunk.separator or not fields:
             return
         # Where commas cannot be told from thousands, nor can points: semicolons are the sign of such a place.

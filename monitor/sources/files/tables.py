@@ -11,8 +11,11 @@ from monitor.events.faults import brief
 from monitor.records import Bools
 from monitor.sources.files.chunk import Chunk
 from monitor.sources.files.formats import read_chunks
+from monitor.sources.files.labels import LabelReader
 from monitor.sources.files.layout import CLASS, Layout, label_layout, prediction_layout
-from monitor.sources.files.rows import Findings, RowReader, broken_lines
+from monitor.sources.files.numbers import NumberReader
+from monitor.sources.files.predictions import PredictionReader
+from monitor.sources.files.rows import Findings, broken_lines
 from monitor.sources.files.sorting import Events
 
 Progress = Callable[[str, float | None], None]  # what is being done, and the share finished, if known
@@ -30,7 +33,9 @@ class Part(NamedTuple):
 class PredictionsFile:
     def __init__(self, path: Path, settings: Settings, findings: Findings, *, labelled: bool) -> None:
         self._path, self._settings, self._labelled = path, settings, labelled
-        self._reader = RowReader(settings, findings)
+        numbers = NumberReader(settings.replay.decimal)  # one, since a file has one decimal mark
+        self._predictions = PredictionReader(settings, findings, numbers)
+        self._labels = LabelReader(settings, findings, numbers)
         self.layout = prediction_layout(path, settings, labelled=labelled)
         self.timed = self._named = False
         self._models: set[str] = set()  # those met, with "" for all that take the defaults
@@ -42,13 +47,13 @@ class PredictionsFile:
             if chunk.broken:
                 yield Part(broken_lines(chunk, PREDICTION))
             if chunk.count:
-                events = self._reader.predictions(chunk, timed=self.timed, named=self._named)
+                events = self._predictions.read(chunk, timed=self.timed, named=self._named)
                 listed = self._settings.models
                 self._models.update(
                     each.model if each.model in listed else "" for each in events.batch.contexts
                 )
                 yield (
-                    Part(events, *self._reader.own_labels(chunk, events)) if self._labelled else Part(events)
+                    Part(events, *self._labels.read_beside(chunk, events)) if self._labelled else Part(events)
                 )
             if segmented and chunk.all_columns:
                 self._check_named_columns()
@@ -89,7 +94,7 @@ class PredictionsFile:
 class LabelsFile:
     def __init__(self, path: Path, settings: Settings, findings: Findings) -> None:
         self._path, self._settings = path, settings
-        self._reader = RowReader(settings, findings)
+        self._reader = LabelReader(settings, findings, NumberReader(settings.replay.decimal))
         self.layout = label_layout(path, settings)
 
     def parts(self, progress: Progress) -> Iterator[Events]:
@@ -101,7 +106,7 @@ class LabelsFile:
             if chunk.broken:
                 yield broken_lines(chunk, LABEL)
             if chunk.count:
-                yield only(*self._reader.labels(chunk))
+                yield only(*self._reader.read(chunk))
             progress(f"Reading {self._path.name}", chunk.done)
         if "label" not in self.layout.found and "score" not in self.layout.found:
             raise self.layout.lacks("`label`", _NAME_IT.format("label"))

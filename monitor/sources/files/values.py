@@ -43,24 +43,22 @@ def refuse_words(field: str, numbers: Numbers, faults: Faults) -> None:
 
 def read_times(chunk: Chunk, field: str, settings: Settings, reader: NumberReader, faults: Faults) -> Floats:
     """Epoch seconds: NaN where a time is absent or refused."""
+    if field not in chunk:
+        return np.full(chunk.count, np.nan)
     time_format = settings.replay.time_format
     times, own = TimeReader(settings.timezone, None if time_format == SPREADSHEET else time_format), Faults()
+    seconds, present = np.full(chunk.count, np.nan), np.zeros(chunk.count, bool)
     words: dict[int, str] = {}
     if instant := chunk.instant(field, settings.timezone):
         (column,) = chunk.fetch([instant])
         seconds, present = np.ma.filled(column, np.nan), ~np.ma.getmaskarray(column)
     elif time_format == SPREADSHEET:
         ((days, _, words),) = reader.read(chunk, [field])
-        seconds, present, words = (
-            np.full(chunk.count, np.nan),
-            np.zeros(chunk.count, bool),
-            words | _dates(days),
-        )
+        words = words | _dates(days)
     elif time_format is None or time_format in UNITS:
         ((numbers, present, words),) = reader.read(chunk, [field])
         seconds = times.from_numbers(numbers)
     else:
-        seconds, present = np.full(chunk.count, np.nan), np.zeros(chunk.count, bool)
         words = dict(enumerate(chunk.texts(field)))
     impossible = present & ~in_range(seconds)
     faults.add_all(impossible, "bad_time", lambda _: f"`{field}` is no time between the years 1000 and 9998")
