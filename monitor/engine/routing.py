@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from monitor.engine.streams import Model, Streams
+from monitor.engine.versions import UNNUMBERED, number_versions
 from monitor.events.batch import (
     ACCEPTED,
     IGNORED,
@@ -53,6 +54,8 @@ class Router:
         foreign = (reasons == IGNORED) | ((reasons == OTHER_SHARD) & (rows["kind"] == PREDICTION))
         codes = rows["context"] * len(_USES) + np.where(foreign, _UNUSED, uses)
         routes: Records[Route] = np.take(self._table(batch, codes), codes)
+        if number_versions(batch, routes, self._streams.models.values(), self._on_version):
+            self.forget()
         crowded = np.flatnonzero((routes["reason"] == _TOO_MANY_MODELS) & (reasons == ACCEPTED))
         routes["reason"] = np.where(reasons == ACCEPTED, routes["reason"], reasons)
 
@@ -95,28 +98,25 @@ class Router:
         # and labels last, since they may name a model that this batch opens.
         present = present[np.lexsort((firsts[present], present % len(_USES) == _AS_LABEL))]
         found = []
-        for code, time in zip(present.tolist(), batch.rows["time"][firsts[present]].tolist(), strict=True):
+        for code in present.tolist():
             context, use = batch.contexts[code // len(_USES)], code % len(_USES)
             if use == _AS_PREDICTION:
-                found.append(self._known.get(context) or self._prediction(context, time))
+                found.append(self._known.get(context) or self._prediction(context))
             else:
                 found.append(self._other(context, use))
         table = zeros(ROUTE, len(firsts))
         table[present] = np.array(found, ROUTE)
         return table
 
-    def _prediction(self, context: Context, time: float) -> _Fields:
+    def _prediction(self, context: Context) -> _Fields:
         model = self._model(context.model)
         if model is None:
             return 0, END, 0, 0, 0, 0, 0, _TOO_MANY_MODELS
-        if context.version and context.version not in model.versions:
-            self._streams.add_version(model, context.version)
-            self._on_version(model.name, context.version, time)
-            self.forget()
         if len(self._known) >= _CACHED:
             self.forget()
         segment = self._streams.segment(model, context.segment).serial if context.segment else 0
-        scope, version = hash_text(f"{model.name}\0{context.version}"), model.versions.get(context.version, 0)
+        scope = hash_text(f"{model.name}\0{context.version}")
+        version = model.versions.get(context.version, UNNUMBERED) if context.version else 0
         self._known[context] = scope, model.party, self._source_of(model), segment, version, 0, 0, ACCEPTED
         return self._known[context]
 

@@ -8,7 +8,7 @@ import xxhash
 
 from monitor.alerts.watch import Watch
 from monitor.config.settings import EngineSettings, ModelSettings
-from monitor.engine.activity import VERSIONS_KEPT, Activity
+from monitor.engine.activity import Activity
 from monitor.events.batch import hash_text
 from monitor.join.join import Join
 from monitor.records import Saved
@@ -33,6 +33,7 @@ class Model(msgspec.Struct):
     stream: int
     segments: dict[str, Segment] = {}
     versions: dict[str, int] = {}
+    version_times: dict[str, float] = {}  # when each was given its place
     version_count: int = 0
 
     def streams(self) -> Iterator[tuple[str, int]]:
@@ -87,12 +88,6 @@ class Streams:
             self._segment_count += 1
             self._open(model, name, stream)
         return model.segments[name]
-
-    def add_version(self, model: Model, name: str) -> None:
-        model.version_count += 1
-        model.versions[name] = model.version_count
-        if len(model.versions) > VERSIONS_KEPT:
-            del model.versions[next(iter(model.versions))]
 
     def rebaseline(self, model: Model, now: float) -> list[Episode]:
         ended = []

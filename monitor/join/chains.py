@@ -4,6 +4,7 @@ import math
 
 from monitor.events.batch import NO_LABEL
 from monitor.join.rows import (
+    COUNTED,
     END,
     LABEL_MEMBERS,
     LABEL_SCORE,
@@ -29,7 +30,11 @@ def has_room(memory: Memory, entry: Entry) -> bool:
 @inner
 def is_live(memory: Memory, row: Row) -> bool:
     # Lapsed rows are swept later, in bulk. Ignoring them now keeps results apart from that timing.
-    return row.since > memory.parties[row.owner].cutoff
+    owner = memory.parties[row.owner]
+    if owner.retired:  # only the labels that it shared outlive a model, on their source's clock
+        shared = row.state == COUNTED and row.scope != owner.seed
+        return shared and row.since > max(owner.cutoff, memory.parties[owner.source].cutoff)
+    return row.since > owner.cutoff
 
 
 @inner

@@ -87,9 +87,12 @@ class Join:
             model.default_token = class_token(settings.default_label)
 
     def retire(self, number: int) -> None:
-        """Let all of a model's rows lapse, uncounted."""
-        model = self.parties[number]
-        model.retired, model.cutoff, model.cohort, self.sweeping = True, math.inf, 0.0, True
+        """Let a model's rows lapse, uncounted: at once, unless other models may want its labels."""
+        parties, model = self.parties, self.parties[number]
+        model.retired, model.cohort, self.sweeping = True, 0.0, True
+        sharing = parties["source"] == model.source
+        if parties["retired"][sharing].all():
+            parties["cutoff"][sharing] = math.inf
 
     def take_over(self, number: int, other: "Join", old: int, segments: Mapping[int, int]) -> None:
         """Give the model `number` the clocks, counts and rows of a model of `other`, as last flushed."""
@@ -147,7 +150,9 @@ class Join:
     def _sweep(self, *, cohorts: bool) -> None:
         """A cohort is swept whole, at the event that ripens it, since the statistics learn from it."""
         table, swept = self._table, 0
-        until = np.where((self.parties["cohort"] > 0) == cohorts, self.parties["cutoff"], -math.inf)
+        parties, cutoffs = self.parties, self.parties["cutoff"]
+        np.maximum(cutoffs, cutoffs[parties["source"]], out=cutoffs, where=parties["retired"])
+        until = np.where((parties["cohort"] > 0) == cohorts, cutoffs, -math.inf)
         for timers in self._deadlines.take(until):
             places = table.locate(timers["key"].copy(), timers["key_high"].copy(), np.ones(len(timers), bool))
             done, room = 0, 1024

@@ -172,6 +172,7 @@ def _pair(
     model = memory.parties[prediction.owner]
     model.open_rows -= 1
     model.matched += 1
+    model.longest_delay = max(model.longest_delay, min(label_time - prediction.time, model.deadline))
     entry.changed = True
     if model.cohort > 0:
         # Labels that come before the deadline are a biased sample of their cohort.

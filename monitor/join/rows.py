@@ -67,6 +67,8 @@ class Party(Protocol):
     longest_gap: float  # the longest that `other` has stood still while `own` ran
     blind_from: float  # the span of the latest outage of `other` that no backfill filled in
     blind_until: float
+    brief_gap: float  # that outage's length, if it was short for the deadline; otherwise 0
+    longest_delay: float  # from a prediction to its label
     uncut: int  # records of its own since the cutoff last moved
     cutoff: float  # rows with `since` up to here have lapsed
     matched: int

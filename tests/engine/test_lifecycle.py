@@ -53,6 +53,31 @@ def test_two_versions_at_once_can_be_compared():
     assert [(note.action, note.text) for note in snapshot.notes] == [("version", "good"), ("version", "bad")]
 
 
+def versions_after(events, size):
+    batch = batch_of(events)
+    with scratch_engine(settings_with()) as engine:
+        for start in range(0, len(batch), size):
+            engine.process(batch.take(slice(start, start + size)))
+        snapshot = engine.snapshot()
+    return snapshot.models[0].versions, snapshot.notes
+
+
+def test_more_live_versions_than_are_counted_give_the_same_counts_in_any_batches():
+    chance = np.random.default_rng(0)
+    events = [event for at in range(0, 12_000, 20) for event in pairs([at], version=int(chance.integers(20)))]
+    versions, notes = versions_after(events, len(events))
+    assert versions_after(events, 1) == versions_after(events, 77) == (versions, notes)
+    assert len(versions) == 16
+    assert len(notes) <= 4 * 16, "each place changes hands at most once an hour"
+
+
+def test_a_long_lived_version_is_still_counted_beside_hourly_challengers():
+    events = []
+    for hour in range(40):
+        events += [*pairs([3600 * hour], version="champion"), *pairs([3600 * hour + 1], version=hour)]
+    assert {"champion", "39"} <= {each.name for each in versions_after(events, 50)[0]}
+
+
 def test_rebaseline_accepts_the_present():
     with scratch_engine(settings_with()) as engine:
         engine.process(batch_of([*pairs(range(3000)), *pairs(range(3000, 6000), 3.0)]))
@@ -78,6 +103,38 @@ def test_a_retired_model_leaves_nothing_and_its_name_starts_anew():
         engine.process(batch_of(list(pairs(range(3)))))
         (model,) = engine.snapshot().models
     assert (model.predictions["matched"], model.streams[0].calibration.window_size) == (3, 3)
+
+
+def test_labels_that_a_retired_model_shared_stay_for_the_others_until_their_deadline():
+    def late(id, at):
+        return {"id": id, "time": START + at, "prediction": 0, "model": "stays"}
+
+    with scratch_engine(settings_with(deadline=1000)) as engine:
+        engine.process(batch_of([*pairs(range(10), model="goes"), *pairs([10], model="stays")]))
+        engine.spill()
+        engine.retire("goes")
+        engine.spill()
+        engine.process(batch_of([late(0, 11), {"id": 1, "time": START + 11, "label": 99}]))
+        snapshot = engine.snapshot()
+        assert snapshot.models[0].predictions["matched"] == 2
+        assert (snapshot.sources[0].labels["conflict"], snapshot.sources[0].waiting) == (1, 0)
+        engine.process(batch_of([*pairs(range(100, 1200, 5), model="stays"), late(2, 1200)]))
+        assert engine.snapshot().models[0].pending == 1
+        engine.retire("stays")
+        engine.snapshot()
+        engine.spill()
+        assert not [*engine.store.scan(b"j", b"k")]
+
+
+def test_a_moved_model_leaves_the_labels_that_it_shared_and_takes_them_along():
+    with scratch_engine(settings_with()) as old, scratch_engine(settings_with()) as new:
+        old.process(batch_of([*pairs(range(10), model="goes"), *pairs([10], model="stays")]))
+        old.spill()
+        new.take_over("goes", old)
+        for engine, model, id, matched in (old, "stays", 0, 2), (new, "goes", 10, 11):
+            engine.spill()
+            engine.process(batch_of([{"id": id, "time": START + 11, "prediction": 0, "model": model}]))
+            assert engine.snapshot().models[0].predictions["matched"] == matched
 
 
 def test_idle_segments_and_models_retire_by_themselves():

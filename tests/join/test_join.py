@@ -186,6 +186,30 @@ def test_cohorts_that_waited_through_an_outage_teach_only_if_it_was_backfilled(b
     assert days & set(range(3, 20)) == (set(range(3, 20)) if backfilled else set())
 
 
+def test_a_short_outage_spoils_only_the_cohorts_whose_labels_it_could_have_taken():
+    events = [*traffic(0, 12), *traffic(12, 14, labels=False), *traffic(14, 50)]
+    predictions, _, steps = run(events, settings_with(default_label=0))
+    assert "defaulted" not in predictions
+    assert predictions["expired"] == 48
+    assert set(((steps["time"] - START) // DAY).astype(int).tolist()) == set(range(20)) - {12, 13}
+
+
+def test_a_short_gap_in_labels_that_take_weeks_spoils_no_cohort():
+    events = [predict("slow"), *traffic(0, 12), *traffic(12, 14, labels=False), *traffic(14, 25)]
+    events += [label("slow", at=25 * DAY), *traffic(25, 50)]
+    predictions, _, _ = run(events, settings_with(default_label=0))
+    assert (predictions["defaulted"], predictions.get("expired")) == (48, None)
+
+
+def test_a_nightly_pause_of_labels_is_an_outage_only_the_first_time():
+    events = []
+    for day in range(40):
+        events += [*traffic(day, day + 0.5, step=600), *traffic(day + 0.5, day + 1, labels=False)]
+    predictions, _, _ = run(events, settings_with(default_label=0))
+    assert predictions["expired"] == 12
+    assert predictions["defaulted"] >= 8 * 12
+
+
 def test_a_backlog_of_large_cohorts_ripens_a_little_with_each_batch():
     settings, sizes = settings_with(default_label=0, deadline=150_000), []
     with scratch_engine(settings) as engine:
