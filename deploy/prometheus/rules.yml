@@ -270,6 +270,25 @@ groups:
           description: The monitor sees none of the records that it expects there.
           runbook_url: *monitor-down
 
+      - alert: MonitorDown
+        expr: count by (job, topic) (group by (job, topic, partition) (conformal_unread_partition))
+        for: 10m
+        labels: { severity: page, reason: unread_partition }
+        annotations:
+          summary: No shard reads {{ $value }} of the partitions of {{ $labels.topic }}.
+          description: The records there are in no figure.
+          runbook_url: *monitor-down
+
+      - alert: DeadLettersUndelivered
+        expr: max without (instance, pod) (conformal_undelivered_dead_letters) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Shard {{ $labels.shard }} cannot write {{ printf "%.0f" $value }} dead letters.
+          description: They wait in the monitor's state, which grows until their topic takes them.
+          runbook_url: >-
+            {{ with query "conformal:runbooks:info" }}{{ . | first | label "url" }}{{ else }}docs/runbooks{{ end }}/DeadLettersUndelivered.md
+
       - alert: SettingsRefused
         expr: conformal_settings_ok == 0
         for: 5m

@@ -8,7 +8,7 @@ from kafka import KafkaAdminClient
 
 from monitor.cluster.log import changelog_topic
 from monitor.config.failover import DEFAULT_SHARD, Failover, ShardSettings
-from monitor.config.kafka import KafkaSettings, Topic
+from monitor.config.kafka import KafkaSettings
 from monitor.config.settings import Settings
 from monitor.errors import MonitorError
 from monitor.state.changelog import has_own_work
@@ -28,7 +28,7 @@ def shard_settings(settings: Settings, shard: ShardSettings) -> Settings:
     kafka, failover = parts(settings)
     own = msgspec.structs.replace(
         kafka,
-        topics=tuple(filter(None, (_narrowed(topic, shard) for topic in kafka.topics))),
+        topics=tuple(topic for topic in kafka.topics if shard.reads(topic.name)),
         group=kafka.group if shard.name == DEFAULT_SHARD else f"{kafka.group}.{shard.name}",
         thresholds_topic=kafka.named(kafka.thresholds_topic),
         dead_letter_topic=kafka.named(kafka.dead_letter_topic),
@@ -55,12 +55,3 @@ def _ran_alone(folder: Path) -> bool:
         return False
     with closing(Store(folder)) as store:
         return has_own_work(store)
-
-
-def _narrowed(topic: Topic, shard: ShardSettings) -> Topic | None:
-    if not shard.reads(topic.name):
-        return None
-    if topic.name not in shard.partitions:
-        return topic
-    both = tuple(each for each in shard.partitions[topic.name] if each in (topic.partitions or (each,)))
-    return msgspec.structs.replace(topic, partitions=both) if both else None

@@ -14,16 +14,14 @@ from monitor.cluster.log import TOPIC_CONFIGS, KafkaLog, changelog_topic
 from monitor.cluster.membership import describe
 from monitor.config.failover import ShardSettings, no_shard
 from monitor.config.settings import Settings
-from monitor.engine.engine import Engine
+from monitor.engine.stored import add_checkpoint, add_positions, resume
 from monitor.errors import MonitorError
 from monitor.events.batch import empty_batch
 from monitor.sources.kafka.clients import ensure_topic, open_admin
+from monitor.sources.kafka.dead_letters import stored_letters
 from monitor.sources.kafka.positions import Positions
 from monitor.state.changelog import Replica
-from monitor.state.codec import decode, encode
 from monitor.state.folder import locked
-from monitor.state.formats import POSITIONS, check_format, stamp_format
-from monitor.state.journal import Journal
 from monitor.state.store import Store, Writes
 
 _PATIENCE = 300.0  # a model moves in one transaction, however much it has pending
@@ -33,12 +31,9 @@ class _Stored:
     """A shard's engine at rest."""
 
     def __init__(self, store: Store, settings: Settings) -> None:
-        check_format(store)
-        self._store, self._journal = store, Journal(store)
-        self.engine = Engine(store, settings, {})
-        self.positions = Positions.load(decode(data) if (data := store.get(POSITIONS)) else None)
-        for batch in self._journal.read():
-            self.engine.process(batch)
+        self.store = store
+        self.engine, self._journal, positions = resume(store, settings)
+        self.positions = Positions.load(positions)
         self.save()
         while self.engine.sweeping:  # or lapsed predictions would move as pending ones
             self.engine.process(empty_batch())
@@ -46,12 +41,9 @@ class _Stored:
 
     def save(self) -> None:
         writes = Writes()
-        self.engine.flush(writes)
-        self._journal.clear(writes)
-        if self.positions:
-            writes.put(POSITIONS, encode(self.positions.dump()))
-        stamp_format(writes)
-        self._store.commit(writes)
+        add_checkpoint(writes, self.engine, self._journal)
+        add_positions(writes, self.positions.dump() or None)
+        self.store.commit(writes)
 
 
 def reshard(settings: Settings) -> Iterator[str]:
@@ -70,6 +62,12 @@ def reshard(settings: Settings) -> Iterator[str]:
             shards[name] = _Stored(
                 opened.enter_context(closing(Replica(settings.state / name, changelog))), settings
             )
+        for name in former:
+            if kafka.dead_letter_topic and stored_letters(shards[name].store):
+                raise MonitorError(
+                    f"the shard {name} still holds dead letters: run it until they are delivered, "
+                    "or unset `dead_letter_topic` for this command to drop them"
+                )
         moves = [
             (model.name, name, home)
             for name, stored in shards.items()

@@ -10,24 +10,25 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from kafka import errors
+from msgspec.structs import replace
 
 from monitor.config.kafka import KafkaSettings
 from monitor.config.settings import Settings
 from monitor.daemon.kafka_reports import reporting
 from monitor.daemon.shard import Shard
 from monitor.engine.engine import Result
-from monitor.errors import MonitorError, UnavailableError
+from monitor.errors import MonitorError
 from monitor.events.decoder import Record
 from monitor.events.registry import RegistryUnavailable
 from monitor.sources.kafka.clients import Refused, Unreachable
-from monitor.sources.kafka.dead_letters import send_dead_letters
+from monitor.sources.kafka.dead_letters import DeadLetters, create_dead_letter_topic
 from monitor.sources.kafka.group import refuse_lost_state
-from monitor.sources.kafka.outlet import Outlet
 from monitor.sources.kafka.positions import Positions
 from monitor.sources.kafka.progress import Progress
 from monitor.sources.kafka.selection import Selection
 from monitor.sources.kafka.source import KafkaSource, Rearranged
 from monitor.sources.kafka.waiting import Stopped, Trouble, unless_stopped
+from monitor.state.store import Writes
 from monitor.views.snapshot import IntakeView
 
 log = logging.getLogger(__name__)
@@ -50,9 +51,8 @@ class KafkaFeed:
         self._proven = False  # these settings have worked, so a refusal now is not a mistake in them
         self._outage = Trouble(log, "cannot read from Kafka; trying again", "reading from Kafka again")
         self._missing = Trouble(log, "waiting for topics that do not exist", "every topic exists now")
-        self._undelivered = Trouble(
-            log, "nothing is counted until dead letters can be written", "dead letters are written again"
-        )
+        self._unread = Trouble(log, "no shard lists these partitions", "every partition has a shard now")
+        self._dead_letters = DeadLetters(shard.store, self._plan.kafka)
         self.beat = time.monotonic()
         # The library logs several lines for each failed attempt to connect. We say it once.
         verbose = log.isEnabledFor(logging.DEBUG)
@@ -62,7 +62,7 @@ class KafkaFeed:
         gc.set_threshold(20_000)
 
     def run(self, stop: threading.Event) -> None:
-        with suppress(Stopped):
+        with suppress(Stopped), closing(self._dead_letters):
             while not stop.is_set():
                 plan = self._plan
                 with reporting(self._shard, plan.kafka, plan.selection, lambda: bool(self.view().broker_up)):
@@ -70,10 +70,11 @@ class KafkaFeed:
                         self._attempt(plan, stop)
 
     def view(self) -> IntakeView:
-        return self._progress.view
+        return replace(self._progress.view, undelivered=self._dead_letters.undelivered)
 
     def reload(self, settings: Settings) -> None:
         self._plan = _plan(settings, self._shard.name)
+        self._dead_letters.kafka = self._plan.kafka
 
     def _attempt(self, plan: _Plan, stop: threading.Event) -> None:
         self.beat = time.monotonic()
@@ -95,20 +96,17 @@ class KafkaFeed:
     def _read(self, plan: _Plan, stop: threading.Event) -> None:
         shard, kafka = self._shard, plan.kafka
         positions = Positions.load(shard.positions)
-        with (
-            KafkaSource(kafka, plan.selection, positions, stop, plan.leeway) as source,
-            closing(Outlet(kafka, kafka.named(kafka.dead_letter_topic), {})) as dead_letters,
-        ):
+        with KafkaSource(kafka, plan.selection, positions, stop, plan.leeway) as source:
             if shard.positions is None and not self._afresh:
                 unless_stopped(stop, lambda: refuse_lost_state(source.admin, kafka.group, plan.selection))
             if kafka.dead_letter_topic and not self._proven:
-                unless_stopped(stop, lambda: _try_out(dead_letters))
+                unless_stopped(stop, lambda: create_dead_letter_topic(source.admin, kafka))
             while plan is self._plan and not stop.is_set():
                 (batch, records), survey, stalled = source.next_round()
                 saved = positions.dump()
                 # While no topic exists there is nothing to store, and the state stays as good as new.
-                if len(batch) or (positions and saved != shard.positions):
-                    shard.apply(batch, saved, functools.partial(self._bury, dead_letters, records, stop))
+                if len(batch) or self._dead_letters.due or (positions and saved != shard.positions):
+                    shard.apply(batch, saved, functools.partial(self._bury, records))
                 self._progress.counted(positions, plan.selection, survey, stalled)
                 self._note_health()
 
@@ -119,23 +117,13 @@ class KafkaFeed:
             self._missing.report(topics=missing)
         else:
             self._missing.clear()
+        if unread := self.view().unread_partitions:
+            self._unread.report(partitions=[f"{topic}[{number}]" for topic, number in unread])
+        else:
+            self._unread.clear()
 
-    def _bury(self, outlet: Outlet, records: Sequence[Record], stop: threading.Event, result: Result) -> None:
-        """Deliver a batch's dead letters. Until then it is not committed, so a crash loses none."""
-        while records and result.faults:
-            self.beat = time.monotonic()
-            try:
-                unless_stopped(stop, lambda: send_dead_letters(outlet, records, result.faults))
-            except (errors.KafkaError, MonitorError, Stopped) as error:
-                if not isinstance(error, Stopped):
-                    self._undelivered.report(topic=outlet.topic, cause=str(error))
-                if stop.wait(_RETRY_SECONDS):
-                    raise UnavailableError(
-                        f"stopped before dead letters reached {outlet.topic}; their batch will be read again"
-                    ) from None
-            else:
-                self._undelivered.clear()
-                return
+    def _bury(self, records: Sequence[Record], result: Result, writes: Writes) -> None:
+        self._dead_letters.add_to(writes, records, result.faults)
 
 
 def _plan(settings: Settings, shard: str) -> _Plan:
@@ -144,16 +132,6 @@ def _plan(settings: Settings, shard: str) -> _Plan:
     # Within half a deadline, no prediction expires for want of a label that is merely out of reach.
     leeway = min(model.deadline for model in (settings.defaults, *settings.models.values())) / 2
     return _Plan(kafka, Selection(settings, kafka.topics, shard), leeway)
-
-
-def _try_out(dead_letters: Outlet) -> None:
-    """Fail at the start, and not at the first bad record."""
-    try:
-        dead_letters.deliver([])
-    except errors.KafkaError as error:
-        if isinstance(error, errors.RetriableError):
-            raise
-        raise Refused(f"cannot use the dead-letter topic {dead_letters.topic}: {error}") from None
 
 
 def _cause(error: Exception) -> Exception:

@@ -9,14 +9,13 @@ from contextlib import contextmanager
 from monitor.config.failover import DEFAULT_SHARD
 from monitor.config.settings import EngineSettings
 from monitor.daemon.announce import Announcer
-from monitor.engine.engine import Change, Engine, Result, UnknownModelError
+from monitor.engine.engine import Change, Result, UnknownModelError
+from monitor.engine.stored import add_checkpoint, add_positions, resume
 from monitor.errors import UnavailableError
 from monitor.events.batch import Batch, empty_batch
 from monitor.export.history import History
 from monitor.records import Saved
 from monitor.state.codec import decode, encode
-from monitor.state.formats import POSITIONS, check_format, stamp_format
-from monitor.state.journal import Journal
 from monitor.state.store import Store, StoreError, Writes
 from monitor.views.snapshot import Snapshot
 
@@ -39,20 +38,14 @@ class Shard:
         name: str = DEFAULT_SHARD,
     ) -> None:
         """Resume from `store`. A commit that fails is tried again and again, until `stop` is set."""
-        check_format(store)
+        self._engine, self._journal, self.positions = resume(store, settings)
         self.name, self.store, self._stop = name, store, stop
         self.committed, self.store_error = 0.0, ""
-        self.positions: Saved | None = decode(data) if (data := store.get(POSITIONS)) else None
         self.history = History(decode(data) if (data := store.get(_HISTORY)) else None)
-        self._engine = Engine(store, settings, {})  # a warm start is never in the journal
-        self._journal = Journal(store)
         self._announcer = Announcer()
         self._history_due = time.monotonic() + _HISTORY_SECONDS
         self._lock = threading.Lock()
         self._sound = True  # false once memory may be ahead of the store for good
-        # The journal runs under the settings that it was written with, so it gives what it gave then.
-        for batch in self._journal.read():
-            self._engine.process(batch)
         self.configure(settings, warm_starts)
         self._snapshot, self._stale = self._engine.snapshot(), False
 
@@ -60,16 +53,15 @@ class Shard:
         self,
         batch: Batch,
         positions: Saved | None = None,
-        before_commit: Callable[[Result], None] | None = None,
+        before_commit: Callable[[Result, Writes], None] | None = None,
     ) -> Result:
         """Count a batch, and store it together with the source's `positions` after it."""
         with self._changing():
             result = self._engine.process(batch)
-            if before_commit:
-                before_commit(result)
             writes = Writes()
-            if positions is not None:
-                writes.put(POSITIONS, encode(positions))
+            if before_commit:
+                before_commit(result, writes)
+            add_positions(writes, positions)
             if self._engine.checkpoint_due or self._journal.full:
                 self._checkpoint(writes)
             else:
@@ -141,12 +133,10 @@ class Shard:
             self._lock.release()
 
     def _checkpoint(self, writes: Writes) -> None:
-        self._engine.flush(writes)
-        self._journal.clear(writes)
+        add_checkpoint(writes, self._engine, self._journal)
         if time.monotonic() >= self._history_due:
             writes.put(_HISTORY, encode(self.history.dump()))
             self._history_due = time.monotonic() + _HISTORY_SECONDS
-        stamp_format(writes)
         self._commit(writes)
 
     def _commit(self, writes: Writes) -> None:

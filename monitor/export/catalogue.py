@@ -176,6 +176,14 @@ BROKER_UP = _gauge("broker_up", "shard", "1 while Kafka answers. Absent without 
 MISSING_TOPIC = _gauge(
     "missing_topic", "shard topic", "1 for a configured topic that the broker does not have."
 )
+UNREAD_PARTITION = _gauge(
+    "unread_partition",
+    "shard topic partition",
+    "1 for a partition of the shard's topics that no shard lists.",
+)
+UNDELIVERED_DEAD_LETTERS = _gauge(
+    "undelivered_dead_letters", "shard", "Dead letters that wait because their topic cannot be written."
+)
 PARTITION_OFFSET = _gauge("partition_offset", "shard topic partition", "The next offset to count.")
 LAG_RECORDS = _gauge(
     "lag_records", "shard topic partition", "Records on the broker that are not yet counted."

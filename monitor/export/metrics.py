@@ -77,6 +77,9 @@ def _intake(out: Scrape, pairs: str, intake: IntakeView) -> None:
     out.add(names.CAUGHT_UP_TIME, pairs, intake.caught_up)
     for topic in intake.missing_topics:
         out.add(names.MISSING_TOPIC, f"{pairs},{labels(topic=topic)}", 1)
+    for topic, number in intake.unread_partitions:
+        out.add(names.UNREAD_PARTITION, f"{pairs},{labels(topic=topic, partition=number)}", 1)
+    out.add(names.UNDELIVERED_DEAD_LETTERS, pairs, intake.undelivered)
     for each in intake.partitions:
         partition = f"{pairs},{labels(topic=each.topic, partition=each.partition)}"
         out.add(names.PARTITION_OFFSET, partition, each.offset)

@@ -110,6 +110,8 @@ class IntakeView(msgspec.Struct, frozen=True, kw_only=True):
     broker_up: bool | None = None  # None without Kafka
     partitions: tuple[PartitionView, ...] = ()
     missing_topics: tuple[str, ...] = ()
+    unread_partitions: tuple[tuple[str, int], ...] = ()  # of its topics, that no shard lists
+    undelivered: int | None = None  # dead letters that their topic refuses; None if no topic is set
     caught_up: float | None = None  # when the shard last had nothing left to read; None if never
     catching_up: bool = False  # working through a backlog, so that what it finds is not news
 

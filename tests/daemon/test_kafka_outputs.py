@@ -7,8 +7,10 @@ import msgspec
 import pytest
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ConfigResource, ResourcePattern, ResourceType
 
+from monitor.daemon.worker import Worker
 from monitor.errors import MonitorError
 from monitor.export.thresholds import thresholds
+from monitor.sources.kafka.dead_letters import stored_letters
 from tests.support.feed import RunningFeed, kafka_settings, labels, predictions
 from tests.support.kafka import PASSWORD, USER, unique
 from tests.support.servers import wait_for
@@ -86,6 +88,7 @@ def test_rejected_records_are_copied_with_their_reason(broker, tmp_path):
     broker.produce(topic, [*predictions([0]), b"\xff garbage", None, unfit, large, *predictions([1])])
     with RunningFeed(tmp_path, kafka_settings(broker, topic, dead_letter_topic=dead)) as run:
         run.until_read(6)
+        run.until(lambda: not stored_letters(run.shard.store), "the letters to leave")
     letters = {dict(each.headers)["conformal.origin"].decode(): each for each in broker.read(dead)}
     assert {
         origin: (letter.value, dict(letter.headers)["conformal.reason"]) for origin, letter in letters.items()
@@ -98,15 +101,41 @@ def test_rejected_records_are_copied_with_their_reason(broker, tmp_path):
     assert ("conformal.omitted", b"too large") in letters[f"{topic}[0]@4"].headers
 
 
-def test_a_batch_is_not_committed_before_its_dead_letters(broker, tmp_path, monkeypatch, caplog):
+def closed_dead_letters(broker, monkeypatch):
     topic, dead = broker.create_topic(), broker.create_topic()
     allow_only(broker, ACLOperation.READ, dead)
     broker.produce(topic, [*predictions([0]), b"garbage"])
-    settings = kafka_settings(broker, topic, dead_letter_topic=dead, **signed_in(broker, monkeypatch))
-    with pytest.raises(MonitorError, match="will be read again"), RunningFeed(tmp_path, settings) as run:
-        run.until(lambda: "until dead letters can be written" in caplog.text, "the complaint")
-    assert not run.notes
-    allow_only(broker, ACLOperation.WRITE, dead)
+    return (
+        topic,
+        dead,
+        kafka_settings(broker, topic, dead_letter_topic=dead, **signed_in(broker, monkeypatch)),
+    )
+
+
+def test_dead_letters_that_cannot_be_written_stop_nothing_and_outlast_a_restart(
+    broker, tmp_path, monkeypatch
+):
+    topic, dead, settings = closed_dead_letters(broker, monkeypatch)
     with RunningFeed(tmp_path, settings) as run:
         run.until_read(2)
-    assert [letter.value for letter in broker.read(dead)] == [b"garbage"]
+        run.until(lambda: run.view.undelivered == 1, "the letter to be refused")
+        broker.produce(topic, [b"more garbage", *predictions([1])])
+        run.until_read(4)
+        assert run.view.undelivered == 2
+    allow_only(broker, ACLOperation.WRITE, dead)
+    with RunningFeed(tmp_path, settings) as run:
+        run.until(lambda: not stored_letters(run.shard.store), "the letters to leave")
+        assert (run.view.undelivered, run.notes) == (0, [])
+        assert b"garbage" not in b"".join(value for _, value in run.shard.store.scan(b"x", b"y"))
+    assert [letter.value for letter in broker.read(dead)] == [b"garbage", b"more garbage"]
+
+
+@pytest.mark.parametrize("dropped", [False, True])
+def test_a_reload_sends_waiting_dead_letters_elsewhere_or_drops_them(broker, tmp_path, monkeypatch, dropped):
+    settings, other = closed_dead_letters(broker, monkeypatch)[2], broker.create_topic()
+    kafka = msgspec.structs.replace(settings.kafka, dead_letter_topic="" if dropped else other)
+    with RunningFeed(tmp_path, settings) as run:
+        run.until(lambda: run.view.undelivered == 1, "the letter to be refused")
+        Worker(run.shard, run.feed).reload(msgspec.structs.replace(settings, kafka=kafka), {})
+        run.until(lambda: not stored_letters(run.shard.store), "the letter to leave")
+    assert [letter.value for letter in broker.read(other)] == ([] if dropped else [b"garbage"])

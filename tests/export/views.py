@@ -161,6 +161,8 @@ def everything():
         broker_up=False,
         partitions=(PartitionView(topic="predictions", partition=0, offset=5057, lag=120, lost=30),),
         missing_topics=("labels",),
+        unread_partitions=(("predictions", 3),),
+        undelivered=2,
         caught_up=NOW - 60,
     )
     second = shard(

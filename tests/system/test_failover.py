@@ -143,3 +143,19 @@ def test_a_model_in_no_shard_or_on_the_wrong_topic_is_rejected_with_the_remedy(b
         assert daemon.thresholds().keys() == {"a"}
         assert "the model 'new' is in no shard: add it" in daemon.log
         assert "the model 'b' is in the shard y: have that shard read" in daemon.log
+
+
+def test_a_partition_that_no_shard_lists_is_reported(broker, tmp_path):
+    topics = topics_for(broker, ["a"])
+    made = topics["a"][0]
+    settings = fleet_settings(broker, topics, {"x": ["a"]}, unique("group"))
+    broker.produce(made, traffic("a", range(10))[0])
+    with Daemon(tmp_path, f"{settings}partitions = {{ {made} = [0] }}\n") as daemon:
+        wait_for(lambda: daemon.scrape().total("pending_predictions") == 5, "the listed partition")
+        wait_for(lambda: f"{made}[1]" in daemon.log, "the complaint")
+        scrape = daemon.scrape()
+    assert (
+        scrape.values("unread_partition")
+        == scrape.values("unread_partition", topic=made, partition="1")
+        == [1]
+    )

@@ -296,6 +296,45 @@ tests:
               runbook_url: docs/runbooks/MonitorDown.md
       - { alertname: MonitorDown, eval_time: 13m, exp_alerts: [] }
 
+  - name: partitions that no shard lists page once, however many shards report them
+    interval: 1m
+    input_series:
+      - series: up{job="conformal-monitor",instance="a"}
+        values: 1x30
+      - series: conformal_unread_partition{job="conformal-monitor",instance="a",shard="s",topic="labels",partition="4"}
+        values: _ 1x11 stale
+      - series: conformal_unread_partition{job="conformal-monitor",instance="a",shard="t",topic="labels",partition="4"}
+        values: _ 1x11 stale
+    alert_rule_test:
+      - { alertname: MonitorDown, eval_time: 10m, exp_alerts: [] }
+      - alertname: MonitorDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { job: conformal-monitor, topic: labels, severity: page, reason: unread_partition }
+            exp_annotations:
+              summary: "No shard reads 1 of the partitions of labels."
+              description: The records there are in no figure.
+              runbook_url: docs/runbooks/MonitorDown.md
+      - { alertname: MonitorDown, eval_time: 13m, exp_alerts: [] }
+
+  - name: dead letters that cannot be written
+    interval: 1m
+    input_series:
+      - series: conformal_undelivered_dead_letters{job="conformal-monitor",instance="a",shard="s"}
+        values: _ 0 7x11 0
+    alert_rule_test:
+      - { alertname: DeadLettersUndelivered, eval_time: 0m, exp_alerts: [] }
+      - { alertname: DeadLettersUndelivered, eval_time: 11m, exp_alerts: [] }
+      - alertname: DeadLettersUndelivered
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { job: conformal-monitor, shard: s, severity: warning }
+            exp_annotations:
+              summary: "Shard s cannot write 7 dead letters."
+              description: They wait in the monitor's state, which grows until their topic takes them.
+              runbook_url: docs/runbooks/DeadLettersUndelivered.md
+      - { alertname: DeadLettersUndelivered, eval_time: 14m, exp_alerts: [] }
+
   - name: a refused reload
     interval: 1m
     input_series:

@@ -46,6 +46,7 @@ class Progress:
             broker_up=True,
             partitions=_partitions(positions, selection, survey),
             missing_topics=selection.missing(survey.topics),
+            unread_partitions=selection.unread(survey.topics),
             caught_up=caught_up,
             catching_up=self._current is None or time.time() - self._current > _BACKLOG_SECONDS,
         )

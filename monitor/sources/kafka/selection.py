@@ -17,6 +17,8 @@ from monitor.sources.kafka.survey import Layout
 class Selection:
     def __init__(self, settings: Settings, entries: Sequence[Topic], shard: str = "") -> None:
         self._failover, self._shard = settings.failover, shard
+        self._shards = self._failover.shards if self._failover else ()
+        self._own = next((each for each in self._shards if each.name == shard), None)
         self.topics = sorted({entry.name for entry in entries})
         # None stands for the partitions that no entry names.
         self._decoders: dict[tuple[str, int | None], Decoder] = {}
@@ -26,7 +28,7 @@ class Selection:
                 self._decoders[name, number] = Decoder(settings, _entries_for(own, number))
 
     def __contains__(self, where: TopicPartition) -> bool:
-        return where in self._decoders or (where.topic, None) in self._decoders
+        return self._configured(where) and (self._own is None or self._own.reads(*where))
 
     def decoder(self, where: TopicPartition) -> Decoder:
         return self._decoders.get(where) or self._decoders[where.topic, None]
@@ -39,17 +41,33 @@ class Selection:
 
     def among(self, layouts: Mapping[str, Layout]) -> list[TopicPartition]:
         """The wanted partitions that exist, in a fixed order."""
-        every = (TopicPartition(name, n) for name in sorted(layouts) for n in range(layouts[name].partitions))
-        return [where for where in every if where in self]
+        return [where for where in _partitions(layouts) if where in self]
+
+    def unread(self, layouts: Mapping[str, Layout]) -> tuple[TopicPartition, ...]:
+        """Partitions that exist, and that the topics' entries ask for, but that no shard lists."""
+        if self._own is None or not self._own.partitions:
+            return ()
+        wanted = filter(self._configured, _partitions(layouts))
+        return tuple(where for where in wanted if not any(each.reads(*where) for each in self._shards))
 
     def missing(self, layouts: Mapping[str, Layout]) -> tuple[str, ...]:
         """Topics that do not exist, or lack a partition that is asked for by number."""
+        numbered = [(name, number) for name, number in self._decoders if number is not None]
+        if self._own:
+            numbered += [(name, number) for name, some in self._own.partitions.items() for number in some]
         lacking = {
             name
-            for name, number in self._decoders
-            if name not in layouts or (number or 0) >= layouts[name].partitions
+            for name, number in numbered
+            if name in layouts and number >= layouts[name].partitions and TopicPartition(name, number) in self
         }
-        return tuple(sorted(lacking))
+        return tuple(name for name in self.topics if name not in layouts or name in lacking)
+
+    def _configured(self, where: TopicPartition) -> bool:
+        return where in self._decoders or (where.topic, None) in self._decoders
+
+
+def _partitions(layouts: Mapping[str, Layout]) -> list[TopicPartition]:
+    return [TopicPartition(name, n) for name in sorted(layouts) for n in range(layouts[name].partitions)]
 
 
 def _entries_for(entries: Sequence[Topic], number: int | None) -> list[Topic]:
