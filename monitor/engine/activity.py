@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.events.batch import Batch
-from monitor.records import Floats, Ints, Records, Saved, conform, grown, record_dtype, zeros
+from monitor.records import Floats, Ints, Records, Saved, conform, grown, plain, record_dtype, zeros
 from monitor.stats.compiled import compiled, inner
 from monitor.stats.steps import COVERED, ISSUE, NO_STREAM, NOT_JUDGED, SCORE, Outcome, Step
 from monitor.views.snapshot import DELAY_BOUNDS, VersionView
@@ -99,18 +99,26 @@ class Activity:
         return tuple(filter(None, self._ids[stream].tolist()))
 
     def versions(self, stream: int, numbers: Mapping[str, int]) -> tuple[VersionView, ...]:
-        rows = {name: self._versions(stream)[number % VERSIONS_KEPT] for name, number in numbers.items()}
-        return tuple(
-            VersionView(name=name, **{field: getattr(row, field).item() for field in _VERSION_FIELDS})
-            for name, row in rows.items()
-            if row.number == numbers[name]
-        )
+        views = []
+        for name, wanted in numbers.items():
+            at = stream * VERSIONS_KEPT + wanted % VERSIONS_KEPT
+            (row,) = plain(self._arrays.versions[at : at + 1])
+            if row.number == wanted:  # otherwise no prediction of it has been accepted yet
+                views.append(
+                    VersionView(
+                        name=name,
+                        first_seen=row.first_seen,
+                        last_seen=row.last_seen,
+                        predictions=row.predictions,
+                        scored=row.scored,
+                        covered=row.covered,
+                        score_sum=row.score_sum,
+                    )
+                )
+        return tuple(views)
 
     def _versions(self, stream: int) -> Records[Version]:
         return self._arrays.versions[stream * VERSIONS_KEPT : (stream + 1) * VERSIONS_KEPT]
-
-
-_VERSION_FIELDS = [field for field in VersionView.__struct_fields__ if field != "name"]
 
 
 @compiled
