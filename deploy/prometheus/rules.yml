@@ -150,7 +150,7 @@ groups:
         labels: *decided-by-the-daemon
         annotations:
           summary: >-
-            {{ or $labels.model (print "Shard " $labels.shard) }}: labels do not find their predictions
+            {{ $labels.model }}: labels do not find their predictions
             {{- with $labels.kind }}; {{ $value | humanizePercentage }} of the latest matched{{ end }}.
           description: >-
             Records arrive, but few of them match by id. Coverage is measured on what is left, if anything.
@@ -173,7 +173,7 @@ groups:
         labels: *decided-by-the-daemon
         annotations:
           summary: >-
-            {{ or $labels.model (print "Shard " $labels.shard) }}: the monitor is behind
+            Shard {{ $labels.shard }}: the monitor is behind
             {{- with $labels.kind }}; it was last up to date {{ $value | humanizeDuration }} ago{{ end }}.
           description: Figures, thresholds and alerts describe the past until the monitor catches up.
           runbook_url: >-

@@ -113,9 +113,7 @@ class _Api:
         if all(source != model.label_source for model in (settings.defaults, *settings.models.values())):
             raise HTTPException(400, f"no model has the label source {source!r}")
         body = await _body(request, settings.limits.request_bytes)
-        for worker in self._daemon.workers:
-            if worker.shard.store_error:
-                raise UnavailableError(worker.shard.store_error)
+        self._need_store()
         try:
             reply = self._daemon.inbox.put(body, kind, source)
         except FullError:
@@ -128,9 +126,7 @@ class _Api:
                 await asyncio.wait([reply], timeout=1)
                 if reply.done():
                     return reply.result()
-                for worker in self._daemon.workers:
-                    if worker.shard.store_error:
-                        raise UnavailableError(worker.shard.store_error)
+                self._need_store()
             raise UnavailableError("the events were not stored in time")
         finally:
             reply.cancel()
@@ -144,11 +140,20 @@ class _Api:
         for worker in self._daemon.workers:
             if any(model.name == name for model in worker.shard.snapshot().models):
                 return worker, name
-        raise UnknownModelError(f"this monitor has no model named {name!r}")
+        message = f"this monitor has no model named {name!r}"
+        home = failover.home(name) if (failover := self._daemon.settings.failover) else None
+        if home and all(worker.shard.name != home.name for worker in self._daemon.workers):
+            message += f": ask the process that owns the shard {home.name} (see conformal_shard_owned)"
+        raise UnknownModelError(message)
 
     def _need_trust(self, request: Request) -> None:
         if refusal := self._daemon.access.refusal(request):
             raise HTTPException(401, refusal, {"WWW-Authenticate": "Bearer"})
+
+    def _need_store(self) -> None:
+        for worker in self._daemon.workers:
+            if worker.shard.store_error:
+                raise UnavailableError(worker.shard.store_error)
 
     def _need_ready(self) -> None:
         if not self._daemon.ready:

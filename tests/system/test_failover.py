@@ -86,6 +86,7 @@ def test_a_second_process_with_the_same_settings_stands_by_and_takes_over(broker
         wait_for(lambda: sum(each.scrape().total("shards") for each in (first, second)) == 1, "one owner")
         owner, standby = (first, second) if first.scrape().total("shards") else (second, first)
         assert not figures(standby.scrape())
+        assert "owns the shard default" in standby.http.post("/v1/retire?model=m").json()["error"]
         assert owner.stop() == 0
         assert reaches(standby, total) == expected
 
