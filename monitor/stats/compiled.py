@@ -1,8 +1,10 @@
 """The one door to numba: a decorator whose cache cannot go stale."""
 
+import atexit
 import functools
 import hashlib
 import os
+import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from monitor.stats.linking import PartCompiler, WholeCompiler, ignore_constants
+from monitor.stats.linking import PartCompiler, WholeCompiler, ignore_constants, keep_on_disk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,8 +27,9 @@ def compiled(function: Function) -> Function:
     # numba watches only the function's own file, so an edited callee would give stale answers.
     numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
     try:
-        options = {"cache": True, "nogil": True, "pipeline_class": WholeCompiler}
-        return cast("Function", numba.njit(error_model="numpy", **options)(function))
+        dispatcher = numba.njit(error_model="numpy", nogil=True, pipeline_class=WholeCompiler)(function)
+        keep_on_disk(dispatcher)
+        return cast("Function", dispatcher)
     finally:
         numba.config.CACHE_DIR = os.environ.get("NUMBA_CACHE_DIR", "")
 
@@ -65,5 +68,6 @@ def _cache_root() -> Path:
         tempfile.TemporaryFile(dir=root).close()
     except OSError:
         # A read-only home costs a compilation at each start, not the start itself.
-        return Path(tempfile.mkdtemp(prefix="conformal-monitor-"))
+        root = Path(tempfile.mkdtemp(prefix="conformal-monitor-"))
+        atexit.register(shutil.rmtree, root, ignore_errors=True)
     return root

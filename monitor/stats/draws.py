@@ -12,9 +12,10 @@ TIE_DRAW = 2  # a test with several channels adds the channel's number
 @inner
 def mixed(state: int, word: int) -> int:
     """Fold a word into a 64-bit hash, with SplitMix64's finaliser."""
-    bits = (np.uint64(np.int64(state)) ^ np.uint64(np.int64(word))) + np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    # With the compiler off, `+` and `*` would warn of the overflow that is meant here.
+    bits = np.add(np.uint64(np.int64(state)) ^ np.uint64(np.int64(word)), np.uint64(0x9E3779B97F4A7C15))
+    bits = np.multiply(bits ^ (bits >> np.uint64(30)), np.uint64(0xBF58476D1CE4E5B9))
+    bits = np.multiply(bits ^ (bits >> np.uint64(27)), np.uint64(0x94D049BB133111EB))
     return np.int64(bits ^ (bits >> np.uint64(31)))  # type: ignore[return-value]
 
 

@@ -1,4 +1,4 @@
-"""Have numba build each inner function once, inside its entry point.
+"""Have numba build each inner function once, inside its entry point, and load it with no more than it needs.
 
 Left alone it builds a function anew for each constant argument, and again in every caller up the chain.
 This more than halves the first start, and the inlining nearly doubles the speed. It leans on numba's
@@ -8,8 +8,10 @@ internals, which is why pyproject.toml holds numba to one minor version.
 from collections.abc import Callable
 from typing import Any
 
+from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.runtime.nrt import rtsys
 from numba.core.types.misc import unliteral
 
 
@@ -17,6 +19,20 @@ def ignore_constants(function: Any) -> None:
     if hasattr(function, "get_call_template"):  # it is plain Python with the compiler off
         template = function.get_call_template
         function.get_call_template = lambda types, named: template([*map(unliteral, types)], named)
+
+
+def keep_on_disk(function: Any) -> None:
+    if hasattr(function, "py_func"):
+        function._cache = _Cache(function.py_func)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's own first imports all that it could compile, which is a third of a warm start."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 class _Part(JITCodeLibrary):  # type: ignore[misc]
@@ -42,7 +58,8 @@ class _Whole(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage.name == "linkonce_odr" and function.name.startswith("_ZN7monitor"):
-                function.linkage = "internal"
+                # It may now change its arguments, so a later module must not find it under its usual name.
+                function.linkage, function.name = "internal", f"{function.name}.own"
         super()._optimize_final_module()
 
 
