@@ -77,7 +77,7 @@ class Job:
                 [values is not None for values in given[:-1]], self._probabilities.shape[1]
             )
         else:
-            self._form = core.form([True] * 5, len(core.classes))._replace(ticket_size=self._tickets.shape[1])
+            self._form = core.label_form()._replace(ticket_size=self._tickets.shape[1])
         labels, tokens, self._members, self._counts = _labels(core, label)
         self._columns = Columns._make([*numbers, self.time, labels, self.label_time, tokens, _NO_TOKENS])
 

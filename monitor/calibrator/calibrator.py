@@ -11,6 +11,7 @@ from monitor.calibrator.arrays import Job, Predictions, Results
 from monitor.calibrator.core import STREAM, Class, Core
 from monitor.calibrator.single import OneAtATime
 from monitor.config.calibration import CalibrationSettings
+from monitor.config.load import from_plain
 from monitor.config.types import Duration
 from monitor.errors import MonitorError
 from monitor.records import Floats, Ints
@@ -30,8 +31,8 @@ class Calibrator(OneAtATime):
 
     >>> calibrator = Calibrator(coverage=0.9, method="split").fit([0.0] * 9, range(1, 10))
     >>> issued = calibrator.predict_one(100.0)
-    >>> issued.lower, issued.upper
-    (91.0, 109.0)
+    >>> issued
+    Issued(threshold=9.0, lower=91.0, upper=109.0, width=18.0, classes=None)
     >>> calibrator.update_one(issued, 104.0)
     True
     """
@@ -48,13 +49,10 @@ class Calibrator(OneAtATime):
             raise MonitorError("a Calibrator reads no `calibration_file`: give the held-out data to `fit`")
         try:
             plain = msgspec.to_builtins({"coverage": coverage, **settings}, enc_hook=_plain)
-            checked = msgspec.convert(
-                plain, CalibrationSettings, dec_hook=lambda _, value: Duration.parse(value)
-            )
-        except (msgspec.ValidationError, TypeError) as error:
+        except TypeError as error:
             raise MonitorError(f"bad calibration setting: {error}") from None
         self._given = plain
-        super().__init__(Core(checked, classes, seed))
+        super().__init__(Core(from_plain(plain, CalibrationSettings), classes, seed))
 
     def fit(
         self,

@@ -14,6 +14,7 @@ from monitor.records import Floats
 from monitor.stats.calibration import Calibration
 from monitor.stats.calibration.kernel import Inputs
 from monitor.stats.calibration.scores import LARGEST
+from monitor.stats.steps import NEEDS_SCORE
 
 STREAM = 0
 Class = str | int | float
@@ -57,6 +58,11 @@ class Core:
             raise MonitorError(f"this prediction cannot be used: {faults[0]}")
         self.needs = int(needs[0])
         return Form(self.calibration.inputs(batch), int(sizes[0]), self.needs)
+
+    def label_form(self) -> Form:
+        """For labels alone: that of a prediction which fits the score in use, whichever that is."""
+        valued = self.needs != NEEDS_SCORE
+        return self.form([valued] * len(_FIELDS), len(self.classes) * valued)
 
     def require_time(self, given: bool) -> None:
         if self.settings.window_age and not given:

@@ -2,7 +2,7 @@
 
 import struct
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from math import nan
 from typing import Any
 
@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from monitor.calibrator.core import STREAM, Class, Core, checked, label_token
+from monitor.calibrator.core import STREAM, Class, Core, Form, checked, label_token
 from monitor.errors import MonitorError
 from monitor.events.batch import EVENT
-from monitor.records import zeros
+from monitor.records import field_offset, zeros
 from monitor.stats.calibration.schedule import finish, stepper
 from monitor.stats.calibration.scores import LARGEST
 from monitor.stats.steps import ISSUE, NEEDS_CLASS, NEEDS_SET, NO_STREAM, OUTCOME, SCORE, STEP
@@ -29,17 +29,16 @@ class Issued(msgspec.Struct, gc=False):
     ticket: bytes
     classes: tuple[Class, ...] | None = None  # the set
 
-
-def _offset(dtype: np.dtype[Any], name: str) -> int:
-    assert dtype.fields
-    return dtype.fields[name][1]
+    def __repr__(self) -> str:
+        shown = (f"{name}={getattr(self, name)!r}" for name in self.__struct_fields__ if name != "ticket")
+        return f"Issued({', '.join(shown)})"
 
 
 def _fields(dtype: np.dtype[Any], *names: str) -> struct.Struct:
     """Reads or writes these fields of a row in one call. Writing zeroes whatever lies between them."""
     code, at = "=", 0
     for name in names:
-        kind, offset = dtype[name], _offset(dtype, name)
+        kind, offset = dtype[name], field_offset(dtype, name)
         code += f"{offset - at}x{'q' if kind == np.int64 else kind.char}"
         at = offset + kind.itemsize
     return struct.Struct(code)
@@ -50,7 +49,7 @@ _write_step = _fields(
     STEP, "now", "key", "label", "token", "score", "tokens_at", "token_count", "segment", "action"
 ).pack_into
 _read_issued = _fields(OUTCOME, "threshold", "lower", "upper", "width").unpack_from
-_VERDICT_AT = _offset(OUTCOME, "adaptive")
+_VERDICT_AT = field_offset(OUTCOME, "adaptive")
 _VERDICTS = (None, False, True)
 
 
@@ -105,7 +104,7 @@ class OneAtATime:
         now = 0.0 if time is None and self._timeless else self._time(time)
         if len(ticket) > 8 * len(self._words):
             if not len(self._words):  # a label comes first, as after `load`
-                self._adopt([True] * 5, len(self._core.classes))
+                self._adopt(self._core.label_form())
             self._make_room(len(ticket) // 8)
         if needs & (NEEDS_CLASS | NEEDS_SET):
             self._take_classes(label, now, len(ticket) // 8)
@@ -136,14 +135,14 @@ class OneAtATime:
         plain = present == [True, False, False, False, False] and not len(values) and self._timeless
         shape = plain or (present, len(values))
         if shape != self._shape:
-            self._adopt(present, len(values))
+            self._adopt(self._core.form(present, len(values)))
             self._shape = shape
         _write_row(self._row, 0, *numbers)
         self._inputs.probabilities[:] = values
         return now
 
-    def _adopt(self, present: Sequence[bool], classes: int) -> None:
-        self._inputs, self._size, _ = self._core.form(present, classes)
+    def _adopt(self, form: Form) -> None:
+        self._inputs, self._size, _ = form
         self._row = _bytes_of(self._inputs.rows)
         self._make_room(self._size)
 

@@ -2,6 +2,8 @@
 
 import msgspec
 
+Rung = tuple[float, float, float | None]
+
 
 class Coverage(msgspec.Struct, frozen=True, gc=False):
     scored: int
@@ -36,6 +38,9 @@ class TargetView(msgspec.Struct, frozen=True, kw_only=True):
     classes: tuple[ClassView, ...] = ()  # at most `class_series` of them
     # Under per-class calibration, in place of `threshold`. A class not named is warming, and in every set.
     class_thresholds: dict[str, float] | None = None
+    # Where predictions have weights: (weight, threshold, lower_threshold), rising. One of a weight up to a
+    # rung's is given that rung's thresholds at most.
+    by_weight: tuple[Rung, ...] = ()
 
 
 class CalibrationView(msgspec.Struct, frozen=True, kw_only=True):

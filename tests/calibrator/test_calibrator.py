@@ -89,7 +89,7 @@ def test_inputs_of_any_layout_are_read_and_left_alone():
     [
         (lambda: Calibrator(90), "between 0 and 1"),
         (lambda: Calibrator([0.9, 0.9]), "different"),
-        (lambda: Calibrator(windw=5), "windw"),
+        (lambda: Calibrator(windw=5), "windw.*`window`"),
         (lambda: Calibrator(method="best"), "best"),
         (lambda: Calibrator(score="cqr", per_class=True), "per_class"),
         (lambda: Calibrator().run([1, 2], [1]), "one length"),
@@ -149,3 +149,15 @@ def test_a_dropped_calibrator_frees_its_memory():
     del calibrator
     gc.collect()
     assert [pool() is None for pool in pools] == [True] * 4
+
+
+def test_ready_scores_are_learned_when_they_come_after_a_load():
+    first = Calibrator()
+    one, many = first.predict_one(), first.predict(time=np.zeros(20))
+    second, third = Calibrator.load(first.dump()), Calibrator.load(first.dump())
+    second.update_one(one, 1.0)
+    third.update(many, np.ones(20))
+    assert [(each.view().score, each.view().window_size) for each in (second, third)] == [
+        ("ready", 1),
+        ("ready", 20),
+    ]

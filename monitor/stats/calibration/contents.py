@@ -66,7 +66,7 @@ def _apply(stream: Stream, settings: CalibrationSettings) -> None:
     stream.step = settings.step or _DEFAULT_STEPS.get(settings.method, 0.0)
     stream.growth = -math.log(settings.decay) if settings.method == "decayed" else 0.0
     stream.penalty, stream.free_ranks = settings.raps_penalty, settings.raps_free_ranks
-    stream.per_class = settings.per_class
+    stream.per_class, stream.inferred = settings.per_class, settings.score is None
     stream.weighted = settings.method == "decayed" or settings.score == "multilabel"
     stream.experts = _EXPERTS.get(settings.method, 0)
     stream.notes = stream.experts * (2 if settings.method == "dtaci" else 1)

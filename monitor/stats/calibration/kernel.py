@@ -94,7 +94,8 @@ def admit_rows(
             continue
         model, row = streams[slots[index]], rows[index]
         listing, point = listings[row.context], Point(row.prediction, row.spread, row.lower, row.upper)
-        if model.score == UNSETTLED:
+        # A prediction that has lost its value looks like one for `ready`, until a label bears that out.
+        if model.score == UNSETTLED or (model.score == READY and model.inferred and not model.learned):
             model.score = natural_score(point, listing.classes)
         if not fits(model.score, point, listing.classes):
             unfit += 1
@@ -205,6 +206,8 @@ def _issue(
     state: State, step: Step, ticket: Ticket, words: Floats, outcome: Outcome, segment_outcome: Outcome
 ) -> None:
     model = state.streams[step.stream]
+    if not fits(model.score, ticket.prediction.point, ticket.prediction.classes):
+        return  # it was sized for `ready`, and a later prediction of its batch has settled another score
     outcome.summary = issuing.summary(state, model, ticket, words)
     if step.segment != NO_STREAM:
         segment_outcome.summary = outcome.summary

@@ -74,6 +74,7 @@ class Stream(Protocol):
     baseline_from: int  # predictions numbered from here to `baseline_until` may enter it
     baseline_until: int
     baseline_time: float  # when it became full
+    inferred: bool  # the score is no setting
 
 
 class Lane(Protocol):

@@ -83,7 +83,8 @@ class Calibration:
         self._register(stream, settings, parent, ClassList(saved["names"]))
         tables = {name: conform(saved[name], dtype) for name, dtype in TABLES.items()}
         self.memory.put(stream, saved | tables | {"stream": conform(saved["stream"], layout.STREAM)})
-        self.memory.state.streams[stream].seed = seed
+        row = self.memory.state.streams[stream]
+        row.seed, row.inferred = seed, settings.score is None
         self._make_room(stream)  # the model may have met classes since this segment was saved
 
     def admit(self, batch: Batch, streams: NDArray[np.int32]) -> Admission:

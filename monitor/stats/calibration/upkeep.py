@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from monitor.records import Floats, Records
-from monitor.stats.calibration import lanes, window
+from monitor.stats.calibration import controllers, lanes, window
 from monitor.stats.calibration.layout import RISK_SHIFT, RISK_UNIT, Judged, State
 from monitor.stats.compiled import compiled
 from monitor.stats.steps import COVERED, NOT_JUDGED
@@ -23,6 +23,16 @@ def fill_lane(state: State, slot: int, index: int, queue: Floats, baseline: Floa
     for entry in range(len(baseline)):
         window.enter_baseline(pages, stream, lane, baseline[entry, 2], baseline[entry, 1], baseline[entry, 0])
     lanes.refresh(state, stream, index)
+
+
+@compiled
+def weigh_thresholds(state: State, slot: int, index: int, target: int, weights: Floats, out: Floats) -> None:
+    """The threshold that one of a stream's lanes would issue to a prediction of each weight."""
+    stream = state.streams[slot]
+    lane, track = state.lanes[stream.lanes_at + index], lanes.track_of(state.tracks, stream, index, target)
+    for rung in range(len(weights)):
+        weight = lanes.weight_or_usual(lane, weights[rung])
+        out[rung] = controllers.threshold_for(state.pages, stream, lane, track, weight)[0]
 
 
 @compiled

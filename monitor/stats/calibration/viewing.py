@@ -11,10 +11,11 @@ from monitor.records import Records, plain
 from monitor.stats.calibration import layout
 from monitor.stats.calibration.layout import Stream, Tally, Track
 from monitor.stats.calibration.memory import Memory
-from monitor.stats.calibration.upkeep import recent_sums
-from monitor.views.calibration import CalibrationView, ClassView, Coverage, TargetView
+from monitor.stats.calibration.upkeep import recent_sums, weigh_thresholds
+from monitor.views.calibration import CalibrationView, ClassView, Coverage, Rung, TargetView
 
 LEAST_FOR_GAUGE = 20  # scored predictions, before a recent coverage is shown
+_RUNGS = 2.0 ** np.arange(25)  # the weights whose thresholds are shown, over the usual one
 
 
 def _number(value: float) -> float | None:
@@ -39,6 +40,10 @@ def view_stream(
     if any(borrows):
         lent = plain(memory.rows(model, "tracks"))
         tracks = [lent[at] if borrows[at // stream.targets] else track for at, track in enumerate(own)]
+    warming = all(
+        borrowed or math.isnan(track.threshold)
+        for borrowed, track in zip(borrows, own[:: stream.targets], strict=True)
+    )
     targets = []
     for target, tally in enumerate(plain(memory.rows(slot, "tallies"))):
         fields = _counts(memory, stream, target, tally, score == layout.MULTILABEL)
@@ -46,21 +51,21 @@ def view_stream(
             fields |= _class_thresholds(tracks[target :: stream.targets], names)
         else:
             fields |= _thresholds(tracks[target :: stream.targets], own[target], score == layout.SIGNED)
+            if stream.weighted and not warming:
+                fields["by_weight"] = _by_weight(
+                    memory, slot, target, lanes[0].usual_weight, score == layout.SIGNED
+                )
         if sets:
             tallies = memory.rows(slot, "classes")[target :: stream.targets][: len(names)]
             fields["classes"] = _classes(
                 tallies, names, fields.get("class_thresholds", {}), settings.class_series
             )
         targets.append(TargetView(**fields))
-    warm = [
-        not (borrowed or math.isnan(track.threshold))
-        for borrowed, track in zip(borrows, own[:: stream.targets], strict=True)
-    ]
     return CalibrationView(
         score=layout.SCORES[score],
         method=settings.method,
         sets=sets,
-        warming=not any(warm),
+        warming=warming,
         window_size=sum(lane.labels for lane in lanes) if sets else lanes[0].labels,
         unknown_class_labels=stream.unknown_labels,
         targets=tuple(targets),
@@ -78,6 +83,17 @@ def _thresholds(sides: list[Track], own: Track, signed: bool) -> dict[str, Any]:
         "lower_threshold": _number(sides[1].threshold) if signed else None,
         "frozen_threshold": _number(own.frozen),
     }
+
+
+def _by_weight(memory: Memory, slot: int, target: int, usual: float, signed: bool) -> tuple[Rung, ...]:
+    weights, sides = usual * _RUNGS, np.full((2, len(_RUNGS)), math.nan)
+    for side in range(1 + signed):
+        weigh_thresholds(memory.state, slot, side, target, weights, sides[side])
+    # Of the weights that share their thresholds, the heaviest stands for all.
+    rungs = {
+        (upper, _number(lower)): weight for weight, upper, lower in np.vstack([weights, sides]).T.tolist()
+    }
+    return tuple((weight, *thresholds) for thresholds, weight in rungs.items())
 
 
 def _class_thresholds(tracks: list[Track], names: Sequence[str]) -> dict[str, Any]:

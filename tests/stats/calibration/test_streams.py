@@ -213,3 +213,38 @@ def test_adaptive_extrapolates_where_the_window_is_too_small():
     rig = Rig(window=5, coverage=0.99)
     rig.run(residuals(np.random.default_rng(0).normal(size=100)))
     assert (rig.target().infinite, rig.target().extrapolated) == (0, 95)
+
+
+@pytest.mark.parametrize("size", [1, None])
+@pytest.mark.parametrize(
+    ("score", "fields", "truth"),
+    [("absolute", {"prediction": 0.0}, 1.0), ("lac", {"probabilities": {"a": 0.7, "b": 0.3}}, "a")],
+)
+def test_a_first_prediction_with_no_value_does_not_settle_the_score(score, fields, truth, size):
+    rig, sound = Rig(), interleave([fields | {"segment": "s"}] * 30, [truth] * 30)
+    rig.run([predict(100, segment="s"), *sound, label(100, truth, score=5.0)], size)
+    assert (rig.view().score, rig.view().window_size, rig.view(segment="s").window_size) == (score, 30, 30)
+    assert rig.target().intervals["adaptive"].covered == 21
+
+
+@pytest.mark.parametrize("given", ["ready", None])
+def test_ready_stays_once_it_is_set_or_has_learned(given):
+    rig = Rig(score=given)
+    rig.run([predict(0)] if given else [predict(0), label(0, None, score=1.0)])
+    rig.restart()
+    rig.run([predict(1, prediction=1.0)])
+    assert rig.view().score == "ready"
+
+
+@pytest.mark.parametrize("score", ["absolute", "signed"])
+def test_thresholds_by_weight_are_those_that_a_heavier_prediction_is_given(score):
+    random, rig = np.random.default_rng(0), Rig(score=score, method="rolling")
+    rig.run(residuals(random.normal(size=30)))
+    assert rig.target().by_weight == ()
+    rig.run(interleave([{"prediction": 0.0, "weight": 1.0}] * 300, random.normal(size=300)))
+    rungs = rig.target().by_weight
+    assert (rungs[0][1], rungs[-1][:2]) == (rig.target().threshold, (2.0**24, math.inf))
+    assert len({rung[1:] for rung in rungs}) == len(rungs) > 3
+    for key, (weight, upper, lower) in enumerate(rungs):
+        (issued,), _ = rig.run([predict(1000 + key, prediction=0.0, weight=weight)])
+        assert (issued.upper, -issued.lower) == (upper, lower if score == "signed" else upper)
