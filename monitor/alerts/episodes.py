@@ -59,9 +59,11 @@ class Episodes:
         """Give the episodes that the signal opened, escalated or closed."""
         key, stream, now = (ALERTS[signal.alert], model), int(signal.stream), float(signal.now)
         segment, current = segments.get(stream, ""), self._open.get(key)
-        if signal.event == OPENED:
+        member = current is not None and stream in current.members
+        # A segment that had no label during the whole model's episode was never told that it ended its own.
+        if signal.event == OPENED or (signal.event == UPDATED and signal.alert == COVERAGE and not member):
             return self._join(key, signal, segments)
-        if current is None or stream not in current.members:
+        if current is None or not member:
             return []
         if signal.event == CLOSED:
             return self._leave(key, stream, now)

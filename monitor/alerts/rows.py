@@ -1,4 +1,4 @@
-"""Large rows with nested fields, handled as bytes: numpy would copy them a field at a time."""
+"""Storing rows that have nested fields and arrays, which `state.codec` cannot name."""
 
 import functools
 import zlib
@@ -6,19 +6,13 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from monitor.records import Records, zeros
-
-
-def raw(rows: Records[Any]) -> NDArray[np.uint8]:
-    """The rows' bytes, a line for each."""
-    return np.asarray(rows).view(np.uint8).reshape(len(rows), rows.dtype.itemsize)
+from monitor.records import Records, as_words, zeros
 
 
 def packed(rows: Records[Any]) -> list[bytes]:
     """The bytes, with the layout by which a later version can read them."""
-    return [_layout(rows.dtype), raw(rows).tobytes()]
+    return [_layout(rows.dtype), as_words(rows).tobytes()]
 
 
 def unpacked(saved: list[bytes], dtype: np.dtype[Any]) -> Records[Any]:
@@ -29,7 +23,7 @@ def unpacked(saved: list[bytes], dtype: np.dtype[Any]) -> Records[Any]:
     size, fields = msgspec.msgpack.decode(zlib.decompress(layout))
     source = np.frombuffer(data, np.uint8).reshape(-1, size)
     rows = zeros(dtype, len(source))
-    target = raw(rows)
+    target = as_words(rows).view(np.uint8)
     for name, (offset, length) in _leaves(dtype).items():
         if name in fields:
             target[:, offset : offset + length] = source[:, fields[name][0] :][:, :length]

@@ -68,8 +68,10 @@ class Showing:
         return tuple(replace(episode, end=None) for episode, _ in self._shown.values())
 
     def _show(self, episode: Episode, now: float) -> None:
-        """A new episode, or a warning that has become a page, gets its own five minutes."""
+        """A new episode or a new page gets its own five minutes, and no warning cuts a page's short."""
         shown, since = self._shown.get(_key(episode), (episode, now))
+        if (shown.severity, episode.severity) == ("page", "warning") and now - since < SHOWN_FOR:
+            return
         same = (shown.start, shown.severity) == (episode.start, episode.severity)
         self._shown[_key(episode)] = episode, since if same else now
 

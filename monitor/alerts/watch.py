@@ -7,12 +7,12 @@ import numpy as np
 
 from monitor.alerts.detectors import SecondOpinion
 from monitor.alerts.episodes import Episodes
-from monitor.alerts.rows import packed, raw, unpacked
+from monitor.alerts.rows import packed, unpacked
 from monitor.alerts.tuning import blank_model, clear_model, clear_stream, tune_model, tune_stream
 from monitor.alerts.viewing import Views
 from monitor.config.alerts import Detector
 from monitor.config.settings import ModelSettings
-from monitor.records import Records, Saved, conform, grown, joined, zeros
+from monitor.records import Records, Saved, as_words, conform, grown, joined, zeros
 from monitor.state.codec import decode, encode
 from monitor.state.store import Reader, Writes
 from monitor.state.timeline import Timeline
@@ -87,10 +87,10 @@ class Watch:
     ) -> None:
         """A whole model must come back in the slot that it had: its held labels are filed under that."""
         self._name(stream, _Identity(model, settings), segment, parent)
-        raw(self._tables.streams)[stream] = raw(unpacked(saved["stream"], STREAM))[0]
+        as_words(self._tables.streams)[stream] = as_words(unpacked(saved["stream"], STREAM))[0]
         self._tables.streams[stream].seed = seed
         if parent == NO_STREAM:
-            raw(self._tables.models)[stream] = raw(unpacked(saved["model"], MODEL))[0]
+            as_words(self._tables.models)[stream] = as_words(unpacked(saved["model"], MODEL))[0]
             if saved["opinions"]:
                 self._opinions[stream] = {
                     name: SecondOpinion(name, each) for name, each in saved["opinions"].items()
@@ -160,8 +160,8 @@ class Watch:
         ended = self._end(stream, now)
         if self._segments.pop(stream, None) is None:
             self._held.drop(stream)
-            raw(self._tables.models)[stream] = 0
-        raw(self._tables.streams)[stream] = 0
+            as_words(self._tables.models)[stream] = 0
+        as_words(self._tables.streams)[stream] = 0
         self._tables.parents[stream] = NO_STREAM
         self._opinions.pop(stream, None)
         del self._identities[stream]
@@ -261,10 +261,15 @@ class Watch:
         return list(taken)
 
     def _consult(self, chunk: Records[Held]) -> None:
-        for stream, opinions in self._opinions.items():
-            scores = chunk["score"][(chunk["owner"] == stream) & (chunk["key"] & 1 == 1)]
-            for opinion in opinions.values():
-                opinion.run(scores[np.isfinite(scores)].tolist())
+        if not self._opinions:
+            return
+        labels = (chunk["key"] & 1 == 1) & np.isfinite(chunk["score"])
+        streams, starts = np.unique(chunk["owner"][labels], return_index=True)  # a chunk is sorted by owner
+        for stream, scores in zip(
+            streams.tolist(), np.split(chunk["score"][labels], starts)[1:], strict=True
+        ):
+            for opinion in self._opinions.get(stream, {}).values():
+                opinion.run(scores.tolist())
 
     def _apply(self, signal: Signal) -> list[Episode]:
         if signal.stream != NO_STREAM:

@@ -134,9 +134,38 @@ def test_a_short_burst_of_misses_does_not_page(random):
     assert not play(traffic).episodes()
 
 
-def test_intervals_that_do_not_adapt_page(random):
-    (episode,) = play(scaled(steady(random, 9000), 2, AT), method="split").episodes(COVERAGE)
-    assert episode.kind == "adaptive"
+@pytest.mark.parametrize(
+    ("kind", "served", "method"), [("served", 1.645, "adaptive"), ("adaptive", np.nan, "split")]
+)
+def test_intervals_that_do_not_adapt_still_page_once_the_break_has_settled(random, kind, served, method):
+    played = play(scaled(steady(random, 30_000), 3, AT).but(served=served), method=method)
+    (broken,), (low,) = played.episodes(BROKEN), played.episodes(COVERAGE)
+    assert broken.end is not None
+    assert (low.kind, low.severity, low.end) == (kind, "page", None)
+
+
+def test_coverage_that_is_low_in_spells_too_short_for_a_streak_pages(random):
+    """Fixed intervals cover 90% of 400 labels, then 59% of the next 400, and so on."""
+    traffic = steady(random, 14_000)
+    bad = (np.arange(14_000) // 400 % 2 == 1) & after(traffic, 3000)
+    played = play(traffic.but(residual=traffic.residual * np.where(bad, 2, 1)), method="split")
+    (episode,) = played.episodes(COVERAGE)
+    assert episode.start < traffic.time[8500]
+    assert (episode.end, episode.value) == (None, pytest.approx(0.75, abs=0.06))
+
+
+def test_a_segment_that_was_idle_while_the_whole_model_paged_pages_again(random):
+    part = np.arange(24_000) // 6000
+    segment = np.where((np.arange(24_000) % 8 == 0) & (part % 3 == 0), 0, 1)
+    traffic = steady(random, 24_000).but(
+        segment=segment, served=np.where((segment == 0) | (part == 1), 0.8, 2.2)
+    )
+    episodes = play(traffic, segment_by=["region"]).episodes(COVERAGE)
+    assert [(each.segment, each.end is None) for each in episodes] == [
+        ("s0", False),
+        ("", False),
+        ("s0", True),
+    ]
 
 
 @pytest.mark.parametrize(

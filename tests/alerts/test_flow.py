@@ -45,6 +45,40 @@ def test_ids_that_never_match_warn_and_then_page(random):
     assert told == [("JoinFailing", "default", "never matched", severity) for severity in ("warning", "page")]
 
 
+def joined_late(random, days, delay, share=1.0, **changes):
+    """Topics that were live before the monitor read them: its first labels are of earlier predictions."""
+    count = int((days * DAY + delay) / 120)
+    time = np.sort(random.uniform(START - delay, START + days * DAY, count))
+    whole = traffic.Traffic(time, random.normal(size=count), time + delay * random.uniform(0.8, 1, count))
+    batch = traffic.sparse(random, whole, share).but(**changes).batch()
+    return batch.take(np.flatnonzero(batch.rows["time"] >= START))
+
+
+@pytest.mark.parametrize("share", [1.0, 0.3])
+def test_a_first_start_on_live_topics_is_quiet(random, share):
+    played = [play(joined_late(random, 1.5, 20 * HOUR, share)) for _ in range(20)]
+    assert all(each.snapshot.models[0].predictions["matched"] > 50 for each in played)
+    assert sum(bool(each.episodes()) for each in played) <= 4  # up to 1 in 10 looks like a fresh start
+
+
+def test_labels_slower_than_a_day_never_page_at_a_first_start_and_a_hold_back_keeps_them_quiet(random):
+    batch = joined_late(random, 5, 3 * DAY, 0.5)
+    assert [(each.alert, each.severity) for each in play(batch).episodes()] == [("JoinFailing", "warning")]
+    assert not play(batch, alerts={"hold_back": "3d"}).episodes()
+
+
+def test_ids_that_never_match_on_live_topics_warn_after_a_day_and_page_at_the_deadline(random):
+    (episode,) = play(joined_late(random, 4, HOUR, 0.5, id_offset=1), deadline="3d").episodes()
+    assert (episode.alert, episode.kind) == ("JoinFailing", "never matched")
+    assert (episode.start, episode.paged) == pytest.approx((START + DAY, START + 3 * DAY), abs=HOUR)
+
+
+@pytest.mark.parametrize("delay", [600.0, DAY])
+def test_ids_that_never_match_warn_at_once_where_labels_begin_after_the_predictions(random, delay):
+    (episode,) = play(steady(random, 2000, delay=delay).but(id_offset=1)).episodes()
+    assert episode.start < START + delay + HOUR
+
+
 @pytest.mark.parametrize("share", [1.0, 0.95])
 def test_a_join_that_breaks_is_one_page(random, share):
     broken = (np.arange(6000) // 2000 == 1) & (random.random(6000) < share)

@@ -65,6 +65,14 @@ def test_a_late_page_gets_five_minutes_of_its_own(snapshot):
     assert fired(showing, snapshot, NOW + HOUR + 200, replace(page, end=NOW + HOUR)) == {BREAK.alert: "page"}
 
 
+def test_a_warning_does_not_cut_a_short_page_short(snapshot):
+    showing, snapshot = Showing(), receiving(snapshot, 0.0, 0.0)
+    episodes = replace(BREAK, severity="page", end=NOW - 5), replace(BREAK, start=NOW - 5)
+    fired(showing, snapshot, NOW)
+    seen = [fired(showing, snapshot, NOW + later, *episodes)[BREAK.alert] for later in (1, 300, 302)]
+    assert seen == ["page", "page", "warning"]
+
+
 def test_nothing_old_shows_during_or_after_a_catch_up(snapshot):
     showing, now, closed = Showing(), NOW + HOUR, replace(BREAK, end=NOW - 5)
     still_open = replace(BREAK, alert="CoverageBelowTarget", severity="page")

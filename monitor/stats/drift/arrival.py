@@ -7,7 +7,14 @@ from monitor.stats.compiled import compiled, inner
 from monitor.stats.draws import uniform
 from monitor.stats.drift.bars import SIZE
 from monitor.stats.drift.exact import PREDICTION_DRAW, bet_on_prediction
-from monitor.stats.drift.faults import Joining, Rejecting, check_join, check_record
+from monitor.stats.drift.faults import (
+    Joining,
+    Rejecting,
+    check_join,
+    check_record,
+    count_prediction,
+    count_unmatched,
+)
 from monitor.stats.drift.holding import note_label, note_prediction, overdue, place, present
 from monitor.stats.drift.incident import advance, count_value, describe
 from monitor.stats.drift.rhythm import beat, start
@@ -170,7 +177,7 @@ def _watch_label(model: Model, step: Step, label_time: float, serial: int, signa
 def _watch_unowned(unowned: Rejecting, source: Joining, step: Step, serial: int, signals: Signals) -> None:
     _watch_record(unowned, step.action == REJECTED, NO_STREAM, serial, step.now, signals)
     if step.action == UNMATCHED:
-        source.unmatched += 1
+        count_unmatched(source)
         _watch_join(source, NO_STREAM, step.source, serial, step.now, signals)
 
 
@@ -185,8 +192,9 @@ def _watch_flow(
     if step.action == ISSUE:
         if model.source != step.source or not model.joined:
             model.source, model.joined = step.source, serial
-        joining.predictions += 1
-        source.predictions += 1
+        delay = holding.hold_back if holding.fixed else 0.0
+        count_prediction(joining, now, delay, holding.deadline)
+        count_prediction(source, now, delay, holding.deadline)
         if model.defaults and not holding.labels.ticks:
             joining.unmatched = source.unmatched = 0  # its matches do not show yet
         # Where labels come and do not match, JoinFailing is the better word.
@@ -197,7 +205,7 @@ def _watch_flow(
         joining.matched += matched
         source.matched += matched
     elif step.action == UNMATCHED:
-        joining.unmatched += 1
+        count_unmatched(joining)
     _watch_join(joining, step.stream, step.source, serial, now, signals)
     _watch_join(source, NO_STREAM, step.source, serial, now, signals)
 

@@ -1,7 +1,8 @@
 """Whether coverage is under its target by more than a tolerance, and has stayed there.
 
 Two CUSUMs weigh the tolerated miss rate against higher ones. Real misses come in runs, which a likelihood
-ratio takes for overwhelming evidence, so several blocks in a row must each miss too often as well.
+ratio takes for overwhelming evidence, so several blocks in a row must each miss too often as well. Spells
+that are too short for that count when they keep coming back.
 """
 
 import math
@@ -20,6 +21,9 @@ _URGENT_BLOCK, _BLOCK = 50, 200
 _HANDICAP = 0.08
 _SERVED_MEMORY = 1000  # labels after a served interval during which only served ones count
 _SHOWN = 1000.0  # labels behind the coverage that is reported
+# Spells: the labels over which they add up, then in multiples of the target miss rate how far past the
+# tolerated one they must take it, and the most that a block counts for, so that no one spell is enough.
+_SPELL_MEMORY, _SPELL_MARGIN, _SPELL_MOST = 8000.0, 0.3, 3.0
 
 
 class Shortfall(Protocol):
@@ -40,6 +44,7 @@ class Shortfall(Protocol):
     shown_labels: float
     shown_rate: float
     active: bool
+    excess: float  # the long-run miss rate over the target's, apart from episodes
 
 
 SHORTFALL = record_dtype(Shortfall)
@@ -106,10 +111,18 @@ def _close_block(shortfall: Shortfall, time: float, grace: float) -> int:
     shortfall.streak = shortfall.streak + 1 if rate > shortfall.tolerated else 0
     if shortfall.active:
         return UPDATED
+    alpha = 1.0 - shortfall.target
+    excess = min(rate, shortfall.tolerated + _SPELL_MOST * alpha) - alpha
+    shortfall.excess += (excess - shortfall.excess) * labels / _SPELL_MEMORY
+    steady = shortfall.streak >= shortfall.streak_needed and time - shortfall.streak_began >= grace
+    recurring = (
+        shortfall.streak > 0
+        and alpha + shortfall.excess > shortfall.tolerated + _SPELL_MARGIN * alpha
+        and time - shortfall.changed >= grace
+    )
     shortfall.active = (
-        shortfall.streak >= shortfall.streak_needed
+        (steady or recurring)
         and max(shortfall.evidence[0], shortfall.evidence[1]) >= _EVIDENCE
         and time - shortfall.changed >= shortfall.page_after
-        and time - shortfall.streak_began >= grace
     )
     return OPENED if shortfall.active else NOTHING

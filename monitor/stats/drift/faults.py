@@ -9,8 +9,8 @@ from monitor.stats.drift.signals import CLOSED, NOTHING, OPENED, PAGED, UPDATED
 
 _ROUND = 20  # matches that end a round of the join
 _LEAST_PREDICTIONS, _LEAST_UNMATCHED = 50.0, 50.0
-# At a first start, labels of earlier predictions find none for as long as labels take.
 _PAGE_AFTER, _FIRST_PAGE_AFTER = 600.0, DAY
+_FIRST_LABEL_GAPS = 20.0  # labels that are already flowing show within this many of their usual gaps
 
 _EXCESS = 20.0  # rejected records beyond the allowance
 _LEAST_ALLOWANCE, _MOST_ALLOWANCE = 0.01, 0.15  # for each accepted record
@@ -31,6 +31,12 @@ class Joining(Protocol):
     since: float
     active: bool
     paging: bool
+    # Until the first match.
+    began: float
+    wait: float  # how long labels of earlier predictions are taken to go on
+    deadline: float  # and how long they could
+    lead: int  # predictions before the first label
+    outnumbered: bool  # there have been more labels than predictions
 
 
 class Rejecting(Protocol):
@@ -46,6 +52,43 @@ JOINING, REJECTIONS = record_dtype(Joining), record_dtype(Rejecting)
 
 
 @inner
+def count_prediction(joining: Joining, now: float, delay: float, deadline: float) -> None:
+    """`delay` is how long the model's labels are known to take, or 0."""
+    joining.predictions += 1
+    if joining.rounds:
+        return
+    if joining.predictions <= 3:  # the clock that gives `now` is attested by then
+        joining.began = now
+    joining.wait = max(joining.wait, min(max(delay, DAY), deadline))
+    joining.deadline = max(joining.deadline, deadline)
+    if not joining.unmatched:
+        joining.lead = joining.predictions
+
+
+@inner
+def count_unmatched(joining: Joining) -> None:
+    joining.unmatched += 1
+    joining.outnumbered |= joining.unmatched > joining.predictions
+
+
+@inner
+def _joined_late(joining: Joining) -> bool:
+    """Whether labels were flowing before the first prediction, so that none can match until a delay is over.
+
+    Labels of the predictions that were read could not outnumber them, and would begin after a pause.
+    """
+    skipped = (joining.predictions - joining.lead) / max(joining.unmatched, 1) - 1.0  # between two labels
+    return not joining.rounds and (joining.outnumbered or joining.lead <= _FIRST_LABEL_GAPS * skipped)
+
+
+@inner
+def _is_worth_a_page(joining: Joining, now: float) -> bool:
+    if _joined_late(joining):
+        return now - joining.since >= _PAGE_AFTER and now - joining.began >= joining.deadline
+    return now - joining.since >= (_PAGE_AFTER if joining.rounds else _FIRST_PAGE_AFTER)
+
+
+@inner
 def check_join(joining: Joining, now: float) -> int:
     """Give the event to signal, after one of the counts has grown."""
     if joining.matched < _ROUND and joining.unmatched < _LEAST_UNMATCHED:
@@ -58,13 +101,15 @@ def check_join(joining: Joining, now: float) -> int:
     if joining.matched >= _ROUND:
         return _end_round(joining, now, needed)
     if joining.active:
-        if joining.paging or now - joining.since < (_PAGE_AFTER if joining.rounds else _FIRST_PAGE_AFTER):
+        if joining.paging or not _is_worth_a_page(joining, now):
             return NOTHING
         joining.paging = True
         return PAGED
     # Unknown ids on top of the usual matches take nothing away, and a label may just be early.
     starved = joining.predictions >= max(_LEAST_PREDICTIONS, 3.0 * joining.usual_predictions)
     if not starved or joining.unmatched < needed or (joining.matched and not joining.rounds):
+        return NOTHING
+    if _joined_late(joining) and now - joining.began < joining.wait:
         return NOTHING
     joining.active, joining.since = True, now
     return OPENED
