@@ -72,6 +72,13 @@ def _shard_problems(shard: ShardView) -> Iterator[Problem]:
         yield Problem("page", "Kafka does not answer. Figures stand still until it does.")
     if intake.missing_topics:
         yield Problem("warning", f"The broker has no topic named {', '.join(intake.missing_topics)}.")
+    if intake.unread_partitions:
+        places = ", ".join(f"{topic}[{number}]" for topic, number in intake.unread_partitions)
+        yield Problem("page", f"No shard reads {places}. Add each to a shard's partitions, and restart.")
+    if intake.undelivered:
+        yield Problem(
+            "warning", f"The dead-letter topic cannot be written: {intake.undelivered:,} wait for it."
+        )
     if lost := sum(partition.lost for partition in intake.partitions):
         yield Problem("warning", f"Retention deleted {lost:,} records unread. They are in no figure here.")
     if intake.catching_up:

@@ -159,7 +159,7 @@ def _brief(name: str, values: Floats) -> list[float]:
 
 def _targets(calibration: CalibrationView) -> list[Json]:
     return [
-        asdict(replace(target, classes=(), class_thresholds=None))
+        asdict(replace(target, classes=(), class_thresholds=None, by_weight=()))
         | {"intervals": {name: _coverage(each, calibration) for name, each in target.intervals.items()}}
         for target in calibration.targets
     ]

@@ -21,6 +21,7 @@ class TargetThresholds(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=
     lower_threshold: Threshold | None = None  # for the signed score
     # Under per-class calibration, in place of `threshold`. A class that is not listed is in every set.
     classes: dict[str, Threshold | None] | None = None
+    by_weight: tuple[tuple[float, Threshold | None, Threshold | None], ...] = ()  # up to a weight: both sides
 
 
 class SegmentThresholds(msgspec.Struct, frozen=True, kw_only=True):
@@ -82,6 +83,7 @@ def _target(target: TargetView) -> TargetThresholds:
         threshold=_spelt(target.threshold),
         lower_threshold=_spelt(target.lower_threshold),
         classes=None if by_class is None else {name: _spelt(value) for name, value in by_class.items()},
+        by_weight=tuple((weight, _spelt(upper), _spelt(lower)) for weight, upper, lower in target.by_weight),
     )
 
 

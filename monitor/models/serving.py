@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from numbers import Real
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -53,7 +54,7 @@ class Builder:
         self, model: ModelThresholds, output: Output, coverage: float | None, fields: Mapping[str, object]
     ) -> Served:
         target = _target(model, coverage, fields)
-        threshold = _number(target.threshold)
+        threshold, lower_threshold = map(_number, _sides(target, fields.get("weight")))
         if target.classes:
             by_class = {name: float(value) for name, value in target.classes.items() if value is not None}
             return Served("ready", classes=self._classes(model, by_class, output))
@@ -66,7 +67,7 @@ class Builder:
         ends = self._interval(
             model.score,
             threshold,
-            _number(target.lower_threshold),
+            lower_threshold,
             prediction=_usable(output.get("prediction")),
             std=_usable(output.get("std"), least=0.0),
             lower=_usable(output.get("lower")),
@@ -103,6 +104,16 @@ def _target(model: ModelThresholds, coverage: float | None, fields: Mapping[str,
             return target
     known = ", ".join(str(target.coverage) for target in targets)
     raise MonitorError(f"{model.model} has no target {coverage}: its `coverage` setting is {known}")
+
+
+def _sides(target: TargetThresholds, weight: object) -> tuple[Threshold | None, Threshold | None]:
+    """Those of the first rung at or above the weight, so never narrower than the monitor's own."""
+    if weight is None or not target.by_weight:
+        return target.threshold, target.lower_threshold
+    if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
+        raise MonitorError(f"`weight` must be a finite number that is not negative, not {weight!r}")
+    rungs = ((upper, lower) for heaviest, upper, lower in target.by_weight if float(weight) <= heaviest)
+    return next(rungs, (math.inf, math.inf))
 
 
 def _number(threshold: Threshold | None) -> float | None:

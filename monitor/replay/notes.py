@@ -63,7 +63,7 @@ def _on_models(snapshot: Snapshot, events: FileEvents, settings: Settings) -> It
             yield f"{model.name}: labels that are none of its classes ({count:,}) count as misses."
         if starved := _starved_classes(calibration):
             yield (
-                f"{model.name} covers some classes far less than the target, such as {brief(starved[0])}. "
+                f"{model.name} covers some classes far below the target, worst of all {brief(starved[0])}. "
                 "`per_class = true` in the settings covers each."
             )
         if model.segment_by and len(model.streams) == 1 and model.predictions["matched"]:
@@ -78,13 +78,13 @@ def _on_models(snapshot: Snapshot, events: FileEvents, settings: Settings) -> It
 
 
 def _starved_classes(calibration: CalibrationView) -> list[str]:
-    """Those that one threshold for all classes leaves uncovered."""
+    """Those that one threshold for all classes leaves uncovered, worst first."""
     first = calibration.targets[0]
     if first.class_thresholds is not None or calibration.score == "multilabel":
         return []
-    return [
-        each.name
+    shares = sorted(
+        (each.coverage.covered / each.coverage.scored, each.name)
         for each in first.classes
         if each.coverage.scored >= _STARVED_LABELS
-        and each.coverage.covered < (first.target - _STARVED_BY) * each.coverage.scored
-    ]
+    )
+    return [name for share, name in shares if share < first.target - _STARVED_BY]

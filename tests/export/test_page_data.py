@@ -85,6 +85,8 @@ def test_each_fault_of_the_daemon_is_told():
         "Kafka does not",
         "named labels",
         "deleted 30",
+        "No shard reads predictions[3]",
+        "cannot be written: 2",
     ):
         assert phrase in text
     assert data(daemon(shard(model("eta"))))["daemon"]["problems"] == []

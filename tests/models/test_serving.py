@@ -127,6 +127,38 @@ def test_other_targets_and_unfit_outputs(trained):
             Builder().build(published, unfit, None, {})
 
 
+@pytest.mark.parametrize(
+    ("score", "method"), [("absolute", "rolling"), ("signed", "split"), ("cqr", "adaptive")]
+)
+def test_a_heavy_prediction_is_served_a_wider_interval_as_the_engine_issues(score, method):
+    settings = parse_settings({"defaults": {"score": score, "method": method, "window": 200}})
+    random, events = np.random.default_rng(0), []
+    for number in range(300):
+        output, label = example(random, False, 0)
+        events += [
+            {"id": number, "time": number, "weight": 1.0, **output},
+            {"id": number, "time": number, "label": label},
+        ]
+    with scratch_engine(settings) as engine:
+        engine.process(batch_of(events, settings))
+        published = read_thresholds(msgspec.json.encode(thresholds(engine.snapshot())["default"]))
+
+        def issued(weight):
+            event = {"id": f"w{weight}", "time": 300, "weight": weight, **output}
+            outcome = engine.process(batch_of([event], settings)).outcomes[0]
+            return outcome.lower, outcome.upper
+
+        with following(published) as client:
+            for weight, rung in ((0.5, 1), (3, 4), (7.9, 8), (1000, 1024)):
+                served = client.build(output | {"weight": weight})
+                assert (served.lower, served.upper) == issued(rung)
+                lower, upper = issued(weight)
+                assert served.lower <= lower < upper <= served.upper
+            assert client.build(output, weight=np.float32(8)).upper > client.build(output).upper
+            assert client.build(output, weight=1e30).upper == math.inf
+            assert client.build(output, weight=-1).status == "failed"
+
+
 def following(published):
     """A client that has these thresholds, and reports nothing."""
     follower = SimpleNamespace(fetch=lambda: News(published, time.time()), close=lambda: None)

@@ -163,7 +163,7 @@ def test_labels_dated_as_spreadsheet_days_are_pointed_out(summary, tmp_path):
 def test_a_class_that_is_never_covered_is_pointed_out_with_its_remedy(summary, tmp_path):
     rows = [{"p_ok": 0.9, "p_fraud": 0.1, "label": "ok" if n % 25 else "fraud"} for n in range(3000)]
     path, settings = write_rows(tmp_path / "rows.csv", rows), tmp_path / "own.toml"
-    assert "such as 'fraud'. `per_class = true`" in " ".join(summary(path)["notes"])
+    assert "worst of all 'fraud'. `per_class = true`" in " ".join(summary(path)["notes"])
     settings.write_text("defaults.per_class = true")
     assert "per_class" not in " ".join(summary(path, "--config", settings)["notes"])
 
@@ -276,3 +276,10 @@ def test_a_break_is_listed_as_an_episode(summary, command, tmp_path):
     assert {"model": "default", "segment": ""}.items() <= episode.items()
     assert episode["end"] is None or episode["end"] > episode["start"]
     assert "1 ExchangeabilityBroken" in command(path)
+
+
+def test_an_empty_first_prediction_costs_only_its_own_row(summary, tmp_path):
+    rows = regression(50)
+    rows[0]["prediction"] = None
+    result = summary(write_rows(tmp_path / "rows.csv", rows))
+    assert (result["models"][0]["score"], result["labels"]["matched"]) == ("absolute", 49)
