@@ -7,6 +7,8 @@ import msgspec
 import pytest
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ConfigResource, ResourcePattern, ResourceType
 
+from monitor.cluster.reshard import reshard
+from monitor.config.failover import Failover, ShardSettings
 from monitor.daemon.worker import Worker
 from monitor.errors import MonitorError
 from monitor.export.thresholds import thresholds
@@ -139,3 +141,12 @@ def test_a_reload_sends_waiting_dead_letters_elsewhere_or_drops_them(broker, tmp
         Worker(run.shard, run.feed).reload(msgspec.structs.replace(settings, kafka=kafka), {})
         run.until(lambda: not stored_letters(run.shard.store), "the letter to leave")
     assert [letter.value for letter in broker.read(other)] == ([] if dropped else [b"garbage"])
+
+
+def test_reshard_does_not_remove_a_shard_that_holds_dead_letters(broker, tmp_path, monkeypatch):
+    settings = closed_dead_letters(broker, monkeypatch)[2]
+    with RunningFeed(tmp_path / "default", settings) as run:
+        run.until_read(2)
+    failover = Failover(shards=(ShardSettings(name="new", models=("*",)),))
+    with pytest.raises(MonitorError, match="the shard default still holds dead letters"):
+        list(reshard(msgspec.structs.replace(settings, state=tmp_path, failover=failover)))

@@ -140,3 +140,20 @@ def test_a_model_that_moves_to_another_engine_goes_on_as_if_it_had_not(model):
     assert [each for each in moved["episodes"] if each["model"] == model] == [
         each for each in expected["episodes"] if each["model"] == model
     ]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_what_a_retired_model_leaves_does_not_depend_on_batches_or_checkpoints(seed):
+    batch = batch_of(messy_events(seed, reuse=0.4), SETTINGS)
+    before, after = batch.take(slice(0, len(batch) // 2)), batch.take(slice(len(batch) // 2, None))
+
+    def outcome(cut):
+        with scratch_engine(SETTINGS) as engine:
+            engine.process(before)
+            engine.retire("a")
+            for part in cut(after):
+                engine.process(part)
+                engine.spill()
+            return durable_part(engine.snapshot())
+
+    assert outcome(lambda rest: cuts(rest, seed)) == outcome(lambda rest: [rest])
