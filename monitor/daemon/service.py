@@ -11,12 +11,12 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from typing import Self
-from urllib.parse import urlsplit
 
 import uvicorn
 
 from monitor.config.kafka import Cluster
 from monitor.config.settings import Settings
+from monitor.config.types import split_address
 from monitor.daemon.access import Access
 from monitor.daemon.api import application
 from monitor.daemon.crew import make_crew
@@ -174,16 +174,13 @@ def _check_reloadable(old: Settings, new: Settings) -> None:
 
 
 def _listen(address: str) -> socket.socket:
+    host, port = split_address(address)
     try:
-        parts = urlsplit(f"//{address}")
-        if parts.port is None:
-            raise ValueError("write it as HOST:PORT")
-        host = parts.hostname or "0.0.0.0"
         listener = socket.create_server(
-            (host, parts.port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
         )
-    except (OSError, ValueError) as error:
-        code = getattr(error, "errno", None) or 0  # negative for a name that does not resolve
+    except OSError as error:
+        code = error.errno or 0  # negative for a name that does not resolve
         cause = f"{os.strerror(code)}. Choose another with --listen HOST:PORT" if code > 0 else error
         raise MonitorError(f"cannot listen on {address!r}: {cause}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # accepted sockets inherit it

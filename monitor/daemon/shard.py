@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _HISTORY = b"y"
 _HISTORY_SECONDS = 600.0  # the page's charts are large and can afford to lose this much in a crash
 _RETRY_SECONDS = 2.0
-_SNAPSHOT_PATIENCE = 0.2
+_SNAPSHOT_PATIENCE = 0.1
 _COMMAND_PATIENCE = 20.0
 
 

@@ -75,9 +75,6 @@ class Converter:
         except (ValueError, csv.Error) as error:
             return Refusal("malformed", f"not {name}: {error}")
 
-    def value_of(self, record: Record) -> object:
-        return self.values_of([record])[0]
-
     def values_of(self, records: Iterable[Record]) -> Column:
         texts = [record.value for record in records]
         if self._format == "json":

@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -31,7 +31,7 @@ class TimeReader:
     """Reads epoch numbers in any unit and ISO 8601 text; or, given `time_format`, that unit or pattern."""
 
     def __init__(self, zone: str = "UTC", time_format: str | None = None) -> None:
-        self._zone = find_zone(zone)
+        self._zone = UTC if zone == "UTC" else ZoneInfo(zone)
         self._scale = UNITS.get(time_format or "")
         self._pattern = None if self._scale else time_format
         if self._pattern is not None and "%" not in self._pattern:
@@ -107,13 +107,6 @@ class TimeReader:
 
 def in_range(seconds: Floats) -> np.typing.NDArray[np.bool_]:
     return (seconds >= EARLIEST) & (seconds <= LATEST)
-
-
-def find_zone(name: str) -> tzinfo:
-    try:
-        return UTC if name == "UTC" else ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise MonitorError(f'`timezone` {name!r} is not a zone name such as "Europe/Paris"') from None
 
 
 def _from_text(text: str) -> datetime:

@@ -1,7 +1,7 @@
 """The ids touched since the last checkpoint: a hash table in front of the store."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from monitor.state.store import Reader, Writes
 from monitor.stats.compiled import compiled, inner
 from monitor.stats.steps import STEP
 
-_PACKED_AT_ONCE = 1024  # few enough to stay in the processor's cache
+_AT_ONCE = 1024  # ids moved to or from the store: few enough to stay in the processor's cache
 _KEPT_BYTES = 20 * 2**20
 _NOWHERE = 0  # an entry that stays empty, for records that have no id
 
@@ -74,7 +74,8 @@ class Table:
         places = _place(self.memory, self._buckets, keys, highs, wanted)
         if self.stored:
             new = self.memory.entries["key"][known : self.memory.used[0].entries]
-            self._read(self._by_key(known + np.flatnonzero(self._sieve.may_hold(new))))
+            for some in _in_parts(self._by_key(known + np.flatnonzero(self._sieve.may_hold(new)))):
+                self._read(some)
         return places
 
     def append(self, keys: Ints, highs: Ints, rows: Sequence[Ints]) -> None:
@@ -92,8 +93,8 @@ class Table:
         self._sieve.renew(self.stored, effort=len(changed) // 2 + 1000)
         self._sieve.add(entries["key"][changed])
         writes.keys += self._keys(changed)
-        for first in range(0, len(changed), _PACKED_AT_ONCE):
-            packed, sizes = self._packed(changed[first : first + _PACKED_AT_ONCE])
+        for some in _in_parts(changed):
+            packed, sizes = self._packed(some)
             writes.values += map(io.BytesIO(packed.tobytes()).read, (8 * sizes).tolist())
         self.stored += int((~emptied).sum() - entries["stored"].sum())
         self._start_over(np.flatnonzero(~entries["stored"] & ~emptied))
@@ -143,6 +144,10 @@ class Table:
         self.memory.entries["first"][_NOWHERE] = END
         self._buckets.fill(_NOWHERE)
         used.entries, used.rows, used.words = 1, 0, 0
+
+
+def _in_parts(places: Ints) -> Iterator[Ints]:
+    return (places[first : first + _AT_ONCE] for first in range(0, len(places), _AT_ONCE))
 
 
 @compiled

@@ -20,7 +20,7 @@ def decode(data: bytes) -> Any:
 
 def _pack(value: object) -> object:
     if isinstance(value, np.ndarray):
-        parts = _layout(value.dtype), value.shape, value.tobytes()
+        parts = _layout(value.dtype), value.shape, np.ascontiguousarray(value).ravel().view(np.uint8).data
         return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode(parts))
     if isinstance(value, np.generic):
         return value.item()

@@ -12,6 +12,7 @@ import rocksdict
 from monitor.errors import MonitorError
 
 _MB = 2**20
+_BUFFER_BYTES = 16 * _MB
 _LARGE_BYTES = 3000 * _MB  # indexes and filters take about a sixtieth of a store
 COMMITS = b"c"
 _REMEDY = "Restore a backup, or move the folder away to start afresh"
@@ -52,10 +53,7 @@ def after(prefix: bytes) -> bytes:
 class Store:
     def __init__(self, folder: Path, *, durable: bool = True) -> None:
         """A store that is not `durable` skips the write-ahead log: it is scratch space for a replay."""
-        self.folder = folder
-        options: Any = rocksdict.WriteOptions()  # its stubs describe these properties as methods
-        options.sync, options.disable_wal = durable, not durable
-        self._write = options
+        self.folder, self._durable = folder, durable
         # RocksDB takes a folder that has lost its log or its CURRENT file for an older or an empty one.
         # This file, which trails the count of commits, tells the difference.
         self._witness = folder / "COMMITS"
@@ -106,9 +104,15 @@ class Store:
         deque(map(batch.put, writes.keys, writes.values), maxlen=0)
         count = str(self.commits + 1).encode()
         batch.put(COMMITS, count)
+        # A commit that fills the write buffer goes straight to a table file: logging it would write it twice.
+        logged = self._durable and batch.size_in_bytes() < _BUFFER_BYTES
+        options: Any = rocksdict.WriteOptions()  # its stubs describe these properties as methods
+        options.sync, options.disable_wal = logged, not logged
         try:
             with self._explained("write"):
-                self._open().write(batch, self._write)
+                self._open().write(batch, options)
+            if self._durable and not logged:
+                self.flush()
         except StoreError:
             self.close()  # RocksDB stays read-only after a failed write, until it is opened again
             raise
@@ -119,7 +123,7 @@ class Store:
             self.close()  # its next use opens it with the options for a large store
 
     def flush(self) -> None:
-        """Make a store that is not `durable` so, up to now."""
+        """Put all that is in memory on disk, whether or not it is in the log."""
         with self._explained("write"):
             self._open().flush(True)
 
@@ -159,7 +163,7 @@ def _options(*, create: bool, large: bool) -> rocksdict.Options:
     options.create_if_missing(create)
     options.set_block_based_table_factory(table)
     options.set_compression_type(rocksdict.DBCompressionType.none())
-    options.set_write_buffer_size(16 * _MB)
+    options.set_write_buffer_size(_BUFFER_BYTES)
     options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_memtable_whole_key_filtering(True)
     options.set_target_file_size_base(32 * _MB)

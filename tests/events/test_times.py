@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from monitor.config.load import parse_settings
 from monitor.errors import MonitorError
 from monitor.events.faults import Faults, Refusal
 from monitor.events.times import TimeReader
@@ -83,6 +84,6 @@ def test_a_time_that_does_not_fit_the_format_is_refused():
 
 def test_bad_settings_are_named():
     with pytest.raises(MonitorError, match="Mars/Olympus"):
-        TimeReader("Mars/Olympus")
+        parse_settings({"timezone": "Mars/Olympus"})
     with pytest.raises(MonitorError, match="dd-MM-yyyy"):
         TimeReader(time_format="dd-MM-yyyy")

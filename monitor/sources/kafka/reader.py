@@ -1,7 +1,6 @@
 """A consumer that fills one lane a partition, in bounded memory, and skips nothing in silence."""
 
 import logging
-import operator
 import time
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -18,8 +17,7 @@ from monitor.sources.kafka.survey import find_offsets
 log = logging.getLogger(__name__)
 
 # The broker holds a small fetch back for this long, which makes batches of a trickle at no cost to us.
-FETCH_WAIT_MS = 200
-_OFFSET = operator.attrgetter("offset")
+FETCH_WAIT_MS = 250
 
 
 class Unreadable(Exception):
@@ -134,9 +132,11 @@ class Reader:
 
     def _add(self, track: Track, records: Sequence[Record], received: float) -> None:
         batch, origins = self._selection.decode(track.partition, records, received)
-        offsets = np.fromiter(map(_OFFSET, records), np.int64, len(records))
+        first, last = records[0].offset, records[-1].offset
+        gapless = last - first < len(records)
+        offsets = np.arange(first, last + 1) if gapless else np.array([record.offset for record in records])
         track.lane.add(batch, origins, offsets, records if self._keep else ())
-        track.read, track.begun = records[-1].offset + 1, True
+        track.read, track.begun = last + 1, True
 
     def _pass_markers(self) -> None:
         """Transaction markers and aborted records take up offsets, but are never delivered."""

@@ -24,6 +24,7 @@ Client = TypeVar("Client", KafkaAdminClient, KafkaConsumer)
 
 BATCH_ROWS = 25_000
 _SHORTEST_ROUND, _LONGEST_ROUND = 0.2, 1.0  # seconds; a full batch ends a round at once
+_QUIET_ROUND = 2.0  # with nothing to read, a round is only a survey
 _SURVEY_LIFE = 3.0
 _PATIENCE = 30.0  # for a partition that gives nothing, before the others go on
 _REQUEST_MS = 5000
@@ -79,7 +80,7 @@ class KafkaSource:
         self._undo.close()
 
     def next_round(self) -> Round:
-        """Takes about a second at most, and may have no rows."""
+        """Takes two seconds or so at most, and may have no rows."""
         started, before = time.monotonic(), [track.read for track in self._tracks]
         survey = self._gather()
         if self._overtaken(survey):
@@ -97,7 +98,8 @@ class KafkaSource:
 
     def _gather(self) -> Survey:
         """Read until a batch is due. The survey after it shows that the topics are still the same ones."""
-        give_up = time.monotonic() + _LONGEST_ROUND
+        busy = any(track.behind or len(track.lane) for track in self._tracks)
+        give_up = time.monotonic() + (_LONGEST_ROUND if busy else _QUIET_ROUND)
         while self._steer() < BATCH_ROWS and (now := time.monotonic()) < give_up:
             if self._stop.is_set():
                 raise Stopped
