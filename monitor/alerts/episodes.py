@@ -78,7 +78,7 @@ class Episodes:
         return [] if signal.event == UPDATED else [episode]
 
     def end(self, model: str, stream: int | None, now: float) -> list[Episode]:
-        """Take a segment's stream, or with None everything, out of a model's episodes."""
+        """Take a segment, the label source (NO_STREAM) or everything (None) out of a model's episodes."""
         ended = []
         for key in [(alert, model) for alert in ALERTS if (alert, model) in self._open]:
             ended += [self._close(key, now)] if stream is None else self._leave(key, stream, now)

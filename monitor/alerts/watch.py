@@ -109,6 +109,10 @@ class Watch:
         model, old = self._identities[stream]
         self._identities[stream] = _Identity(model, settings)
         self._tune(stream)
+        if old.label_source != settings.label_source and stream not in self._segments:
+            row = self._tables.models[stream]
+            row.joined = 0
+            self._untold += self._episodes.end(model, NO_STREAM, float(row.holding.predictions.time))
         if (
             all(getattr(old, name) == getattr(settings, name) for name in _MEANING)
             and old.targets[0] == settings.targets[0]
@@ -124,15 +128,16 @@ class Watch:
 
     def rebaseline(self, stream: int, now: float) -> list[Episode]:
         """Accept the present as normal, and give the episodes that this ends."""
+        ended = self._end(stream, now)
         clear_stream(self._tables.streams[stream : stream + 1])
         if stream not in self._segments:
             clear_model(self._tables.models[stream : stream + 1])
             if self._tables.models[stream].joined:
-                self._tables.sources[self._tables.models[stream].source] = 0
+                ended += self._clear_source(self._tables.models[stream].source, now)
             for opinion in self._opinions.get(stream, {}).values():
                 opinion.restart()
         self._tune(stream)
-        return self._end(stream, now)
+        return ended
 
     def hand_over(self, streams: list[int]) -> Iterator[Saved]:
         """Remove, in bounded pieces, what `dump` does not hold of a model. Its own stream comes first."""
@@ -246,6 +251,18 @@ class Watch:
             self._identities[stream].model, stream if stream in self._segments else None, now
         )
 
+    def _clear_source(self, source: int, now: float) -> list[Episode]:
+        """It forgets that it was failing, so it would never tell the models that it serves of a recovery."""
+        failing, self._tables.sources[source] = self._tables.sources[source].active, 0
+        names = self._served_by(source, self._tables.common[0].serial) if failing else []
+        return [episode for name in names for episode in self._episodes.end(name, NO_STREAM, now)]
+
+    def _served_by(self, source: int, serial: int) -> list[str]:
+        """The models that took their labels from a source at that step."""
+        models = self._tables.models
+        served = (models["source"] == source) & (models["joined"] > 0) & (models["joined"] <= serial)
+        return sorted(self._identities[stream].model for stream in np.flatnonzero(served).tolist())
+
     def _room(self, count: int) -> Signals:
         """Pages of the buffer that no signal reaches are never touched, and cost nothing."""
         if len(self._signals.rows) < MOST_SIGNALS * count:
@@ -275,13 +292,7 @@ class Watch:
         if signal.stream != NO_STREAM:
             names = [self._identities[int(signal.stream)].model]
         elif signal.alert == UNJOINED:
-            models = self._tables.models
-            served = (
-                (models["source"] == signal.source)
-                & (models["joined"] > 0)
-                & (models["joined"] <= signal.serial)
-            )
-            names = sorted(self._identities[stream].model for stream in np.flatnonzero(served).tolist())
+            names = self._served_by(signal.source, signal.serial)
         else:
             names = [""]
         return [episode for name in names for episode in self._episodes.apply(signal, name, self._segments)]

@@ -109,6 +109,34 @@ def test_rebaseline_ends_a_break_and_the_next_one_is_heard():
     assert later[0].start > broken.time[12_000]
 
 
+def failing_join():
+    """Two models on one label source, whose labels find nothing from the 1,000th to the 2,000th."""
+    each = steady(np.random.default_rng(9), 3000).but(id_offset=(np.arange(3000) // 1000 == 1) * 1)
+    both = concatenate([each.batch(), each.but(model="other").batch()])
+    return both.take(np.argsort(both.rows["time"], kind="stable"))
+
+
+def open_episodes(engine):
+    return [(each.alert, each.model) for each in engine.snapshot().episodes if each.end is None]
+
+
+def test_a_rebaseline_leaves_no_other_model_with_a_join_alert_that_cannot_close():
+    batch = failing_join()
+    with scratch_engine(parse_settings({})) as engine:
+        engine.process(batch.take(slice(0, 7960)))
+        assert open_episodes(engine) == [("JoinFailing", "default"), ("JoinFailing", "other")]
+        engine.rebaseline("default")
+        engine.process(batch.take(slice(7960, None)))
+        assert open_episodes(engine) == []
+
+
+def test_a_model_that_leaves_a_failing_label_source_leaves_its_alert():
+    with scratch_engine(parse_settings({})) as engine:
+        engine.process(failing_join().take(slice(0, 7960)))
+        engine.configure(parse_settings({"models": {"other": {"label_source": "mended"}}}), {})
+        assert open_episodes(engine) == [("JoinFailing", "default")]
+
+
 def test_a_model_in_a_retired_ones_slot_inherits_nothing():
     calm = steady(np.random.default_rng(3), 3000).but(model="next")
     with scratch_engine(parse_settings({"defaults": DEFAULTS})) as engine:
