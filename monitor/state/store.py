@@ -166,6 +166,7 @@ def _options(*, create: bool, large: bool) -> rocksdict.Options:
     options.set_write_buffer_size(_BUFFER_BYTES)
     options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_memtable_whole_key_filtering(True)
+    options.set_level_zero_file_num_compaction_trigger(8)  # a quarter less compaction than at 4
     options.set_target_file_size_base(32 * _MB)
     options.set_max_open_files(512)
     options.set_keep_log_file_num(2)
