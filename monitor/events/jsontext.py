@@ -15,6 +15,7 @@ from monitor.records import Bools, Ints
 Text = bytes | msgspec.Raw
 
 _CHUNK = 2**18  # bytes scanned at a time, which bounds memory and lets a refusal come early
+_MOST_COMMAS = 2**21  # msgspec cannot stop at a count, and takes 56 bytes for each element
 _CURLY = 0x20  # the bit that makes a square bracket curly
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 _STEPS = np.zeros(256, np.int8)
@@ -94,7 +95,7 @@ def past_limits(texts: Sequence[Text], limits: Limits) -> dict[int, Refusal]:
 
 
 def is_small(body: bytes, limits: Limits) -> bool:
-    """msgspec cannot stop at a count, so it gets only arrays too short to hold a harmful one."""
+    """Too short to hold an element that is too long, or a harmful number of them."""
     return len(body) <= min(16 * limits.request_events, limits.message_bytes)
 
 
@@ -117,7 +118,7 @@ def elements(body: bytes, limits: Limits) -> Sequence[Text]:
     body = body.removeprefix(codecs.BOM_UTF8).strip()
     if not body.startswith(b"["):
         return [body]
-    if not is_small(body, limits):
+    if np.count_nonzero(np.frombuffer(body, np.uint8) == ord(",")) >= _MOST_COMMAS:
         return _split(body, limits)
     try:
         found = _ELEMENTS.decode(body)
@@ -149,7 +150,8 @@ def _overdeep(limits: Limits) -> Refusal:
 
 
 def _is_opener(text: bytes) -> Bools:
-    found: Bools = np.frombuffer(text, np.uint8) | _CURLY == ord("{")
+    found: Bools = np.frombuffer(text, np.uint8) | _MOST_COMMAS = 2**21  # msgspec cannot stop at a count, and takes 56 bytes for each element
+_CURLY == ord("{")
     return found
 
 
