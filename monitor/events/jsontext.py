@@ -150,8 +150,7 @@ def _overdeep(limits: Limits) -> Refusal:
 
 
 def _is_opener(text: bytes) -> Bools:
-    found: Bools = np.frombuffer(text, np.uint8) | _MOST_COMMAS = 2**21  # msgspec cannot stop at a count, and takes 56 bytes for each element
-_CURLY == ord("{")
+    found: Bools = np.frombuffer(text, np.uint8) | _CURLY == ord("{")
     return found
 
 
