@@ -1,7 +1,6 @@
 """The loop that takes Kafka's records to a shard, and waits out whatever is wrong with Kafka."""
 
 import functools
-import gc
 import logging
 import threading
 import time
@@ -57,9 +56,6 @@ class KafkaFeed:
         # The library logs several lines for each failed attempt to connect. We say it once.
         verbose = log.isEnabledFor(logging.DEBUG)
         logging.getLogger("kafka").setLevel(logging.WARNING if verbose else logging.CRITICAL)
-        # A poll's records are freed together. With a lower threshold the collector would walk them first,
-        # and often the whole heap, which took a sixth of the daemon's time.
-        gc.set_threshold(20_000)
 
     def run(self, stop: threading.Event) -> None:
         with suppress(Stopped), closing(self._dead_letters):

@@ -26,15 +26,13 @@ from monitor.errors import MonitorError
 from monitor.events.batch import Batch
 from monitor.sources.http import Inbox
 from monitor.state.folder import locked
-from monitor.threads import in_thread
+from monitor.threads import in_thread, pause_after
 from monitor.version import VERSION
 from monitor.views.snapshot import DaemonView
 
 log = logging.getLogger(__name__)
 
 _M_ARENA_MAX = -8
-_CHORE_SECONDS = 1.0
-_CHORE_SHARE = 0.01  # of a core; with many streams, chores come less often
 
 
 class Service:
@@ -134,12 +132,12 @@ class Service:
             self._crew.run(self.stop)
 
     def _do_chores(self) -> None:
-        pause = _CHORE_SECONDS
+        pause = pause_after(0.0)
         while not self.stop.wait(pause):
             before = time.thread_time()
             for worker in self.workers:
                 worker.do_chores()
-            pause = min(max(_CHORE_SECONDS, (time.thread_time() - before) / _CHORE_SHARE), 10.0)
+            pause = pause_after(time.thread_time() - before)
 
     def _start(self, name: str, work: Callable[[], None], undo: ExitStack) -> None:
         """When any thread ends, the service ends: half a monitor would look healthy."""

@@ -13,6 +13,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
 from monitor.config.kafka import KafkaSettings
 from monitor.sources.kafka import merge
 from monitor.sources.kafka.clients import open_admin, open_consumer
+from monitor.sources.kafka.garbage import Collector
 from monitor.sources.kafka.positions import Positions
 from monitor.sources.kafka.reader import Reader, Track, Unreadable, fetch_options, skip_unreadable
 from monitor.sources.kafka.selection import Selection
@@ -55,7 +56,7 @@ class KafkaSource:
         partitions may run ahead of one that is unavailable."""
         self._kafka, self._selection, self._positions = kafka, selection, positions
         self._stop, self._leeway = stop, leeway
-        self._horizon = math.inf
+        self._horizon, self._collector = math.inf, Collector()
         self._stalling = Trouble(
             log, "a partition is unavailable, and the others go on without it", "every partition is available"
         )
@@ -94,6 +95,8 @@ class KafkaSource:
             in_vain = track.behind and track.read == read and not track.paused
             track.starved = track.starved + self._handed - started if in_vain else 0.0
             track.settle()
+        if len(merged.batch):
+            self._collector.collect_if_due()
         return Round(merged, survey, stalled)
 
     def _gather(self) -> Survey:
