@@ -14,7 +14,7 @@ from monitor.events.assembly import Assembler
 from monitor.events.batch import LABEL, PREDICTION, Batch, concatenate
 from monitor.events.faults import Refusal, excerpt
 from monitor.events.mapping import Mapper, is_flat
-from monitor.events.message import Converter, Messages, Record
+from monitor.events.message import Converter, Messages, Record, origin_of
 from monitor.events.shapes import Unread, unread
 from monitor.records import Floats, Ints
 
@@ -123,6 +123,6 @@ def _assemble(
 
     def locate(row: int) -> tuple[str, str]:
         record = records[row]
-        return excerpt(record.value or b""), f"{record.topic}[{record.partition}]@{record.offset}"
+        return excerpt(record.value or b""), origin_of(record)
 
     return assembler.assemble(items, suspects, received, stamps, locate)

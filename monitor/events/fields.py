@@ -10,6 +10,8 @@ from monitor.events.faults import Refusal, brief
 from monitor.events.message import ROW_NUMBER, Column, Path, Rows
 from monitor.events.validation import as_text, joined_id
 
+Verdict = bool | Refusal  # whether a filter lets an event pass, or why it cannot tell
+
 _LISTS = ("probabilities", "served_set", "label")  # several paths make a list here, and one name elsewhere
 
 
@@ -44,12 +46,12 @@ class Filter:
         self.path, self._keep = path, keep
         self._values = frozenset(map(as_text, values if isinstance(values, tuple) else [values]))
 
-    def judge(self, column: Column) -> list[bool | Refusal]:
+    def judge(self, column: Column) -> list[Verdict]:
         if set(map(type, column)) <= {str, bytes, type(None)}:  # few distinct values, and none that equal 1
             return list(map(functools.cache(self._verdict), column))
         return list(map(self._verdict, column))
 
-    def _verdict(self, value: object) -> bool | Refusal:
+    def _verdict(self, value: object) -> Verdict:
         if type(value) is Rows or value is ROW_NUMBER:
             return True  # until the rows are known
         try:

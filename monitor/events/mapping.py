@@ -2,27 +2,28 @@
 
 import difflib
 import itertools
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from monitor.config.inputs import FieldSource, Limits, Mapping, paths_of
 from monitor.errors import MonitorError
 from monitor.events.faults import Refusal, brief
-from monitor.events.fields import Field, Filter, by_class, class_names, combiner
-from monitor.events.message import ROW_NUMBER, Column, Messages, Path, Rows, kept
+from monitor.events.fields import Field, Filter, Verdict, by_class, class_names, combiner
+from monitor.events.message import ROW_NUMBER, Column, Messages, Path, Rows, kept, too_long_to_repeat
 from monitor.events.shapes import Shape, Unread, unread
 from monitor.events.validation import as_text
 
 _OUTPUTS = ("prediction", "probabilities", "lower", "upper", "served_set")
 _CLASSES = "$classes"
+_AT_ONCE = 256  # rows that are converted together: one bad row slows them all, and all are copied as text
 
 
 class Mapper:
     """One entry of the settings: its filters and fields."""
 
     def __init__(self, mapping: Mapping, shape: Shape, limits: Limits) -> None:
-        self._shape = shape
-        self._most_repeated = 16 * limits.message_bytes
+        self._shape, self._limits = shape, limits
         self._unmapped = frozenset(shape.names) - mapping.fields.keys()
         self._base_text = mapping.base
         self._base = mapping.base if mapping.base == "$value" else Path(mapping.base)
@@ -48,40 +49,49 @@ class Mapper:
     def read(self, messages: Messages) -> tuple[list[Any], list[int]]:
         """An item for each row that passes the filters, and its record's place. A record's rows keep their
         order, but the records may not."""
-        refused: dict[int, Unread] = {}
+        refused: dict[int, Unread] = {}  # whole records, by place
         for each in self._filters:
             verdicts = each.judge(messages[each.path])
             refused |= _refused(messages.places, verdicts)
             messages = messages.part([verdict is True for verdict in verdicts])
-        by_row = [each for each in self._filters if _by_row(messages[each.path])]
-        columns = [messages[path] for path in (*self._paths, self._base, *(each.path for each in by_row))]
-        places = list(messages.places)
-        if any(map(_by_row, columns)):
-            found = [self._count_rows(cells) for cells in zip(*columns, strict=True)]
-            refused |= _refused(places, found)
-            counts = [count if isinstance(count, int) else 0 for count in found]
-            places, *columns = (_spread(column, counts) for column in (places, *columns))
-        own, verdicts = columns[: len(self._paths) + 1], [True] * len(places)
-        for each, column in zip(by_row, columns[len(own) :], strict=True):
-            verdicts = [
-                new if old is True else old for old, new in zip(verdicts, each.judge(column), strict=True)
-            ]
-        items = self._events([kept(column, verdicts) for column in own])
-        for row, item in _refused(range(len(items)), kept(verdicts, verdicts)).items():
+        places, columns, verdicts = self._rows(messages, refused)
+        if not all(verdicts):
+            places, verdicts, *columns = (kept(column, verdicts) for column in (places, verdicts, *columns))
+        items = self._events(columns)
+        for row, item in _refused(range(len(items)), verdicts).items():
             items[row] = item
-        return items + list(refused.values()), kept(places, verdicts) + list(refused)
+        return [*items, *refused.values()], [*places, *refused]
+
+    def _rows(
+        self, messages: Messages, refused: dict[int, Unread]
+    ) -> tuple[Sequence[int], list[Column], list[Verdict]]:
+        """By row: its record's place, what each path and the base found, and the filters' verdict.
+
+        A record that cannot be cut into rows goes to `refused`.
+        """
+        columns = [messages[path] for path in (*self._paths, self._base)]
+        judged = {each: messages[each.path] for each in self._filters if _by_row(messages[each.path])}
+        if not judged and not any(map(_by_row, columns)):
+            return messages.places, columns, [True] * len(messages.places)
+        found = [self._count_rows(cells) for cells in zip(*columns, *judged.values(), strict=True)]
+        refused |= _refused(messages.places, found)
+        counts = [count if isinstance(count, int) else 0 for count in found]
+        verdicts: list[Verdict] = [True] * sum(counts)
+        for each, column in judged.items():
+            later = each.judge(_spread(column, counts))
+            verdicts = [new if old is True else old for old, new in zip(verdicts, later, strict=True)]
+        return _spread(messages.places, counts), [_spread(column, counts) for column in columns], verdicts
 
     def _count_rows(self, cells: Sequence[Any]) -> int | Refusal:
         lengths = {len(cell) for cell in cells if type(cell) is Rows}
         if len(lengths) > 1:
             return Refusal("malformed", f"the lists of rows differ in length: {sorted(lengths)}")
         count = lengths.pop() if lengths else 1
-        if count > 1:
-            *found, base = cells[: len(self._paths) + 1]
-            shared = [cell for cell in (*found, self._standard([base])) if type(cell) is not Rows]
-            if count * len(repr(shared)) > self._most_repeated:
-                return Refusal("too_large", f"its {count:,} rows share fields too long to repeat in each")
-        return count
+        if count <= 1:
+            return count
+        *found, base = cells[: len(self._paths) + 1]
+        shared = [cell for cell in (*found, self._standard([base])) if type(cell) is not Rows]
+        return too_long_to_repeat(shared, count, self._limits) or count
 
     def _events(self, columns: list[Column]) -> list[Any]:
         """Each row's item, from what each path found and, last, the base."""
@@ -97,11 +107,11 @@ class Mapper:
             except Refusal as error:
                 # With no base there is no telling whether the record would have named a model.
                 named = type(bases[row]) is dict or plains[row].get("model")
-                unfinished[row], plains[row] = (
-                    self._shape.salvage(error, plains[row]) if named else unread(error),
-                    {},
-                )
-        items = self._shape.convert_all(plains)
+                unfinished[row] = self._shape.salvage(error, plains[row]) if named else unread(error)
+                plains[row] = {}
+        items = []
+        for first in range(0, len(plains), _AT_ONCE):
+            items += self._shape.convert_all(plains[first : first + _AT_ONCE])
         for row, item in unfinished.items():
             items[row] = item
         return items
@@ -109,7 +119,9 @@ class Mapper:
     def _standard(self, bases: Column) -> dict[str, Column]:
         """The fields that are not mapped, and are there under their own names."""
         objects = [base if type(base) is dict else {} for base in bases]
-        present = self._unmapped.intersection(itertools.chain.from_iterable(objects))
+        # A message is the base of each of its rows, and may have as many keys as rows.
+        others = map(operator.is_not, objects, [None, *objects])
+        present = self._unmapped.intersection(itertools.chain.from_iterable(kept(objects, others)))
         return {name: [each.get(name) for each in objects] for name in self._shape.names if name in present}
 
     def _doubtful(self, fields: dict[str, Column], refusals: dict[int, Refusal]) -> Iterable[int]:
@@ -163,7 +175,7 @@ def _by_row(column: Column) -> bool:
     return not {Rows, type(ROW_NUMBER)}.isdisjoint(map(type, column))
 
 
-def _spread(column: Column, counts: list[int]) -> Column:
+def _spread(column: Sequence[Any], counts: list[int]) -> Column:
     """From a value for each record to one for each row."""
     spread: Column = []
     for cell, count in zip(column, counts, strict=True):

@@ -18,6 +18,7 @@ from monitor.events.registry import FrameReader
 Column = list[Any]
 
 ROW_NUMBER = object()  # what `$index` finds: it has a value only once a row is chosen
+_MOST_GROWTH = 16  # times `limits.message_bytes`, once what a message's rows share is repeated in each
 
 
 class Record(Protocol):
@@ -37,6 +38,10 @@ class Record(Protocol):
     def value(self) -> bytes | None: ...
     @property
     def headers(self) -> Sequence[tuple[str, bytes | None]]: ...
+
+
+def origin_of(record: Record) -> str:
+    return f"{record.topic}[{record.partition}]@{record.offset}"
 
 
 class Rows(list[Any]):
@@ -133,7 +138,10 @@ class Path:
             if not any(unsettled):
                 break
             others = iter(self._follow(route, messages.part(unsettled)))
-            column = [_either(each, next(others)) if type(each) in _UNSETTLED else each for each in column]
+            column = [
+                _either(each, next(others), messages.converter.limits) if type(each) in _UNSETTLED else each
+                for each in column
+            ]
         return column
 
     def _follow(self, route: Route, messages: Messages) -> Column:
@@ -147,6 +155,12 @@ class Path:
 
 def kept(column: Iterable[Any], wanted: Iterable[object]) -> Column:
     return list(itertools.compress(column, wanted))
+
+
+def too_long_to_repeat(shared: object, rows: int, limits: Limits) -> Refusal | None:
+    if rows * len(repr(shared)) <= _MOST_GROWTH * limits.message_bytes:
+        return None
+    return Refusal("too_large", f"its {rows:,} rows share fields too long to repeat in each")
 
 
 def _as_rows(value: Any, limits: Limits) -> Any:
@@ -189,12 +203,17 @@ def _stuck(value: object) -> object:
     return value if type(value) in _UNSETTLED else None
 
 
-def _either(first: Any, second: Any) -> Any:
-    """The first of two alternatives that has a value, row by row; failing that, the first fault."""
-    if type(first) is Rows:
-        if type(second) is not Rows:
-            return Rows([_either(each, second) for each in first])
-        return Rows(map(_either, first, second)) if len(first) == len(second) else first
+def _either(first: Any, second: Any, limits: Limits) -> Any:
+    """The better of two alternatives, row by row."""
+    if type(first) is not Rows:
+        return _better(first, second)
+    if type(second) is not Rows:
+        second = [too_long_to_repeat(second, len(first), limits) or second] * len(first)
+    return Rows(map(_better, first, second)) if len(first) == len(second) else first
+
+
+def _better(first: Any, second: Any) -> Any:
+    """The first that has a value; failing that, the first fault."""
     if first is None or (type(first) is Refusal and second is not None and type(second) is not Refusal):
         return second
     return first

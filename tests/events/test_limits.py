@@ -6,6 +6,7 @@ import pytest
 from monitor.config.inputs import Limits
 from monitor.events.batch import PREDICTION
 from monitor.events.decoder import RequestDecoder
+from monitor.events.message import Converter
 from tests.events.records import NOW, decode, decoder_of, reasons, record, settings_of
 
 LIMITS = Limits()
@@ -107,3 +108,33 @@ def test_the_largest_request_is_refused_in_a_few_times_its_size(filler):
     batch, peak = peak_bytes(lambda: decoder.decode(body, PREDICTION, NOW))
     assert reasons(batch) in (["too_large"], ["malformed"])
     assert peak < 2 * len(body)
+
+
+def test_a_long_alternative_is_not_repeated_in_each_of_many_rows():
+    mapping = 'fields = { id = "rows[*].id", prediction = "rows[*].y", model = "rows[*].model ?? model" }'
+    rows = [{"id": "own", "y": 0, "model": "own"}, *({"id": n, "y": 0} for n in range(2000))]
+    batch, peak = peak_bytes(lambda: decode([{"rows": rows, "model": "x" * 100_000}], mapping=mapping))
+    assert reasons(batch) == ["", *["too_large"] * 2000]
+    assert peak < 2**23
+
+
+def test_what_rows_share_is_not_written_out_for_a_whole_poll_at_once():
+    mapping = 'fields = { id = "ids[*]", prediction = "y" }'
+    values = [{"ids": list(range(500)), "y": 0, "version": "x" * 20_000}] * 10
+    batch, peak = peak_bytes(lambda: decode(values, mapping=mapping))
+    assert reasons(batch) == ["too_large"] * 5000
+    assert peak < 2**24
+
+
+def test_the_keys_of_a_message_are_not_gone_through_for_each_of_its_rows(monkeypatch):
+    class Key(str):
+        looks = 0
+
+        def __hash__(self):
+            Key.looks += 1
+            return super().__hash__()
+
+    message = {"ids": list(range(1000)), "y": 0, Key("unused"): 0}
+    monkeypatch.setattr(Converter, "values_of", lambda *_: [message])
+    assert reasons(decode([{}], mapping='fields = { id = "ids[*]", prediction = "y" }')) == [""] * 1000
+    assert Key.looks < 10
