@@ -14,6 +14,7 @@ from monitor.stats.drift.signals import (
     CLOSED,
     COVERAGE,
     ESCALATED,
+    INHERITED,
     OPENED,
     PAGED,
     UNLABELLED,
@@ -61,7 +62,8 @@ class Episodes:
         segment, current = segments.get(stream, ""), self._open.get(key)
         member = current is not None and stream in current.members
         # A segment that had no label during the whole model's episode was never told that it ended its own.
-        if signal.event == OPENED or (signal.event == UPDATED and signal.alert == COVERAGE and not member):
+        untold = signal.event == UPDATED and signal.alert == COVERAGE and not member
+        if signal.event in (OPENED, INHERITED) or untold:
             return self._join(key, signal, segments)
         if current is None or not member:
             return []
@@ -119,7 +121,7 @@ class Episodes:
         episode = Episode(alert=key[0], model=key[1], segment=segment, start=now, changed=changed)
         current = self._open[key] = _Open(episode, {stream: segment})
         current.episode = _described(current, signal, segment, segments)
-        if signal.alert in _PAGE_AT_ONCE:
+        if signal.alert in _PAGE_AT_ONCE or signal.paging:
             current.episode = _paging(current.episode, now)
         return [*changes, current.episode]
 

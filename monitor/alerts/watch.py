@@ -19,7 +19,7 @@ from monitor.state.timeline import Timeline
 from monitor.stats.drift.arrival import arrive
 from monitor.stats.drift.faults import JOINING
 from monitor.stats.drift.ordered import examine
-from monitor.stats.drift.signals import MOST_SIGNALS, SIGNAL, UNJOINED, Signal, Signals
+from monitor.stats.drift.signals import INHERITED, MOST_SIGNALS, SIGNAL, UNJOINED, Signal, Signals
 from monitor.stats.drift.state import COMMON, HELD, MODEL, RELEASE, STREAM, Held, Tables
 from monitor.stats.steps import NO_STREAM, OUTCOME, STEP, Outcome, Step
 from monitor.views.alerts import AlertsView, Episode
@@ -110,9 +110,9 @@ class Watch:
         self._identities[stream] = _Identity(model, settings)
         self._tune(stream)
         if old.label_source != settings.label_source and stream not in self._segments:
-            row = self._tables.models[stream]
-            row.joined = 0
-            self._untold += self._episodes.end(model, NO_STREAM, float(row.holding.predictions.time))
+            now = float(self._tables.models[stream].holding.predictions.time)
+            self._untold += self._episodes.end(model, NO_STREAM, now)
+            self._leave_source(stream)
         if (
             all(getattr(old, name) == getattr(settings, name) for name in _MEANING)
             and old.targets[0] == settings.targets[0]
@@ -165,6 +165,7 @@ class Watch:
         ended = self._end(stream, now)
         if self._segments.pop(stream, None) is None:
             self._held.drop(stream)
+            self._leave_source(stream)
             as_words(self._tables.models)[stream] = 0
         as_words(self._tables.streams)[stream] = 0
         self._tables.parents[stream] = NO_STREAM
@@ -254,13 +255,20 @@ class Watch:
     def _clear_source(self, source: int, now: float) -> list[Episode]:
         """It forgets that it was failing, so it would never tell the models that it serves of a recovery."""
         failing, self._tables.sources[source] = self._tables.sources[source].active, 0
-        names = self._served_by(source, self._tables.common[0].serial) if failing else []
+        names = self._served_by(source, 1, self._tables.common[0].serial) if failing else []
         return [episode for name in names for episode in self._episodes.end(name, NO_STREAM, now)]
 
-    def _served_by(self, source: int, serial: int) -> list[str]:
-        """The models that took their labels from a source at that step."""
+    def _leave_source(self, stream: int) -> None:
+        """A source that fails with no model left would page for the next, however sound."""
+        model, sources = self._tables.models[stream], self._tables.sources
+        failing, model.joined = model.joined and sources[model.source].active, 0
+        if failing and not self._served_by(model.source, 1, self._tables.common[0].serial):
+            sources[model.source] = 0
+
+    def _served_by(self, source: int, first: int, last: int) -> list[str]:
+        """The models that began to take their labels from a source between those steps."""
         models = self._tables.models
-        served = (models["source"] == source) & (models["joined"] > 0) & (models["joined"] <= serial)
+        served = (models["source"] == source) & (models["joined"] >= first) & (models["joined"] <= last)
         return sorted(self._identities[stream].model for stream in np.flatnonzero(served).tolist())
 
     def _room(self, count: int) -> Signals:
@@ -292,7 +300,8 @@ class Watch:
         if signal.stream != NO_STREAM:
             names = [self._identities[int(signal.stream)].model]
         elif signal.alert == UNJOINED:
-            names = self._served_by(signal.source, signal.serial)
+            since = signal.serial if signal.event == INHERITED else 1
+            names = self._served_by(signal.source, since, signal.serial)
         else:
             names = [""]
         return [episode for name in names for episode in self._episodes.apply(signal, name, self._segments)]

@@ -15,7 +15,7 @@ from monitor.config.load import parse_settings
 from monitor.engine.engine import Engine
 from monitor.engine.scratch import scratch_engine
 from monitor.errors import MonitorError
-from monitor.events.batch import concatenate
+from monitor.events.batch import PREDICTION, concatenate
 from monitor.records import zeros
 from monitor.state.codec import decode, encode
 from monitor.state.store import Store, Writes
@@ -135,6 +135,34 @@ def test_a_model_that_leaves_a_failing_label_source_leaves_its_alert():
         engine.process(failing_join().take(slice(0, 7960)))
         engine.configure(parse_settings({"models": {"other": {"label_source": "mended"}}}), {})
         assert open_episodes(engine) == [("JoinFailing", "default")]
+
+
+@pytest.mark.parametrize("cuts", [1, 7])
+def test_a_model_that_joins_a_failing_label_source_shares_its_alert(cuts):
+    batch, newcomer = failing_join(), steady(np.random.default_rng(9), 3000).but(model="new").batch()
+    late = newcomer.rows["time"] > batch.rows["time"][7000]
+    batch = concatenate([batch, newcomer.take(np.flatnonzero(late & (newcomer.rows["kind"] == PREDICTION)))])
+    batch = batch.take(np.argsort(batch.rows["time"], kind="stable"))
+    with scratch_engine(parse_settings({})) as engine:
+        parts = np.array_split(np.arange(7960), cuts)
+        told = [each for part in parts for each in engine.process(batch.take(part)).episodes]
+        (inherited,) = (each for each in told if each.model == "new")
+        assert (inherited.alert, inherited.severity, len(told)) == ("JoinFailing", "page", 5)
+        engine.process(batch.take(slice(7960, 9000)))
+        assert open_episodes(engine) == []
+
+
+def test_a_failing_label_source_starts_afresh_once_its_models_are_retired():
+    batch = failing_join()
+    with scratch_engine(parse_settings({})) as engine:
+        engine.process(batch.take(slice(0, 7960)))
+        engine.retire("default")
+        assert open_episodes(engine) == [("JoinFailing", "other")]
+        engine.retire("other")
+        unlabelled = steady(np.random.default_rng(9), 9000, delay=np.nan).but(model="new").batch()
+        later = unlabelled.take(np.flatnonzero(unlabelled.rows["time"] > batch.rows["time"][7960]))
+        engine.configure(parse_settings({"defaults": {"deadline": "1d"}}), {})
+        assert [each.alert for each in engine.process(later).episodes] == ["LabelsStopped"]
 
 
 def test_a_model_in_a_retired_ones_slot_inherits_nothing():

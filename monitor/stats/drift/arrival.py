@@ -21,6 +21,7 @@ from monitor.stats.drift.rhythm import beat, start
 from monitor.stats.drift.shift import arm, observe
 from monitor.stats.drift.signals import (
     CLOSED,
+    INHERITED,
     OPENED,
     REJECTING,
     SHIFTED,
@@ -192,6 +193,8 @@ def _watch_flow(
     if step.action == ISSUE:
         if model.source != step.source or not model.joined:
             model.source, model.joined = step.source, serial
+            if source.active:
+                _signal_join(source, INHERITED, NO_STREAM, step.source, serial, now, signals)
         delay = holding.hold_back if holding.fixed else 0.0
         count_prediction(joining, now, delay, holding.deadline)
         count_prediction(source, now, delay, holding.deadline)
@@ -216,9 +219,17 @@ def _watch_join(
 ) -> None:
     event = check_join(joining, now)
     if event:
-        signal = emit(signals, UNJOINED, event, stream, serial, now)
-        signal.source, signal.count = source, joining.matched + joining.unmatched
-        signal.value, signal.usual = joining.matched / max(signal.count, 1.0), joining.rounds > 0
+        _signal_join(joining, event, stream, source, serial, now, signals)
+
+
+@inner
+def _signal_join(
+    joining: Joining, event: int, stream: int, source: int, serial: int, now: float, signals: Signals
+) -> None:
+    signal = emit(signals, UNJOINED, event, stream, serial, now)
+    signal.source, signal.count = source, joining.matched + joining.unmatched
+    signal.value, signal.usual = joining.matched / max(signal.count, 1.0), joining.rounds > 0
+    signal.paging = joining.paging
 
 
 @inner

@@ -19,6 +19,7 @@ ALERTS = (
     "RecordsRejected",
 )
 NOTHING, OPENED, ESCALATED, PAGED, UPDATED, CLOSED = range(6)
+INHERITED = 6  # opened, for the model alone that has just begun to use a failing label source
 MOST_SIGNALS = 8  # that one step or one released label can give
 
 
@@ -41,6 +42,7 @@ class Signal(Protocol):
     gradual: bool
     new_version: bool
     served: bool
+    paging: bool  # of a join
 
 
 SIGNAL = record_dtype(Signal)
