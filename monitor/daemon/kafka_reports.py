@@ -21,12 +21,12 @@ from monitor.sources.kafka.outlet import Message, Outlet
 from monitor.sources.kafka.positions import Positions
 from monitor.sources.kafka.selection import Selection
 from monitor.sources.kafka.waiting import Trouble
+from monitor.threads import pause_after
 from monitor.views.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
 _SECONDS = 1.0
-_SHARE = 0.01  # of a core; with many streams, reports come less often
 _RETRY_SECONDS = 5.0
 _REFRESH_SECONDS = 600.0  # a group's offsets expire, and a topic may have been emptied
 _PARTING_SECONDS = 2.0
@@ -81,7 +81,7 @@ def _repeat(report: _Report, connected: Callable[[], bool], done: threading.Even
             else:
                 report.trouble.clear()
                 refreshed = time.monotonic() if refresh else refreshed
-                pause = min(max(_SECONDS, (time.thread_time() - before) / _SHARE), 10.0)
+                pause = pause_after(time.thread_time() - before, _SECONDS)
 
 
 class _Offsets:
