@@ -154,6 +154,15 @@ def test_coverage_that_is_low_in_spells_too_short_for_a_streak_pages(random):
     assert (episode.end, episode.value) == (None, pytest.approx(0.75, abs=0.06))
 
 
+@pytest.mark.parametrize("spell", [500, 1000])
+def test_coverage_that_comes_and_goes_does_not_page_for_each_spell(random, spell):
+    traffic, label = steady(random, 16_000), np.arange(16_000)
+    bad = (label // spell % 2 == 1) & (label > 3000) & (label < 12_000)
+    _, last = play(traffic.but(served=np.where(bad, 0.8, 2.6))).episodes(COVERAGE)
+    assert last.value < 0.88
+    assert traffic.time[13_900] < last.end < traffic.time[14_500]
+
+
 def test_a_segment_that_was_idle_while_the_whole_model_paged_pages_again(random):
     part = np.arange(24_000) // 6000
     segment = np.where((np.arange(24_000) % 8 == 0) & (part % 3 == 0), 0, 1)

@@ -17,6 +17,9 @@ from monitor.stats.steps import MISSED, NOT_JUDGED
 
 _EVIDENCE = 14.0  # nats: under one false page in a million labels, right at the tolerance
 _RECOVERY = 8.0
+_PROBATION = (
+    2000  # labels: an episode that opens this soon after the last stays until so many have been sound
+)
 _URGENT_BLOCK, _BLOCK = 50, 200
 _HANDICAP = 0.08
 _SERVED_MEMORY = 1000  # labels after a served interval during which only served ones count
@@ -45,6 +48,8 @@ class Shortfall(Protocol):
     shown_rate: float
     active: bool
     excess: float  # the long-run miss rate over the target's, apart from episodes
+    probation: int  # labels of it that are left
+    relapsed: bool
 
 
 SHORTFALL = record_dtype(Shortfall)
@@ -87,7 +92,7 @@ def judge(shortfall: Shortfall, served: int, adaptive: int, broken: bool, time: 
     most = _RECOVERY if shortfall.active else 1.5 * _EVIDENCE
     for index in range(2):
         evidence[index] = min(max(evidence[index] + shortfall.weights[index, int(missed)], 0.0), most)
-    if shortfall.active and evidence[0] == 0.0:
+    if _has_recovered(shortfall):
         return dismiss(shortfall)
     if shortfall.labels == 0:
         shortfall.block_began = time
@@ -96,6 +101,18 @@ def judge(shortfall: Shortfall, served: int, adaptive: int, broken: bool, time: 
     if shortfall.labels < (_URGENT_BLOCK if urgent else _BLOCK):
         return NOTHING
     return _close_block(shortfall, time, 0.0 if urgent else grace)
+
+
+@inner
+def _has_recovered(shortfall: Shortfall) -> bool:
+    shortfall.probation = max(shortfall.probation - 1, 0)
+    if not shortfall.active:
+        shortfall.relapsed = shortfall.probation > 0
+        return False
+    recovered = bool(shortfall.evidence[0] == 0.0) and not shortfall.probation
+    if recovered or (shortfall.relapsed and shortfall.evidence[0] == _RECOVERY):
+        shortfall.probation = _PROBATION
+    return recovered
 
 
 @inner
@@ -110,7 +127,8 @@ def _close_block(shortfall: Shortfall, time: float, grace: float) -> int:
         shortfall.streak_began = shortfall.block_began
     shortfall.streak = shortfall.streak + 1 if rate > shortfall.tolerated else 0
     if shortfall.active:
-        return UPDATED
+        # On probation the figures may be sound, and would not say why the episode is open.
+        return NOTHING if shortfall.relapsed and shortfall.shown_rate <= shortfall.tolerated else UPDATED
     alpha = 1.0 - shortfall.target
     excess = min(rate, shortfall.tolerated + _SPELL_MOST * alpha) - alpha
     shortfall.excess += (excess - shortfall.excess) * labels / _SPELL_MEMORY
