@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from numbers import Real
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -110,9 +109,13 @@ def _sides(target: TargetThresholds, weight: object) -> tuple[Threshold | None, 
     """Those of the first rung at or above the weight, so never narrower than the monitor's own."""
     if weight is None or not target.by_weight:
         return target.threshold, target.lower_threshold
-    if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
+    try:
+        size = float(str(weight))  # the monitor takes a number as text too
+    except ValueError:
+        size = math.nan
+    if not 0 <= size < math.inf:
         raise MonitorError(f"`weight` must be a finite number that is not negative, not {weight!r}")
-    rungs = ((upper, lower) for heaviest, upper, lower in target.by_weight if float(weight) <= heaviest)
+    rungs = ((upper, lower) for heaviest, upper, lower in target.by_weight if size <= heaviest)
     return next(rungs, (math.inf, math.inf))
 
 

@@ -3,6 +3,7 @@
 import csv
 import math
 import time
+from decimal import Decimal
 from types import SimpleNamespace
 
 import msgspec
@@ -156,7 +157,9 @@ def test_a_heavy_prediction_is_served_a_wider_interval_as_the_engine_issues(scor
                 assert served.lower <= lower < upper <= served.upper
             assert client.build(output, weight=np.float32(8)).upper > client.build(output).upper
             assert client.build(output, weight=1e30).upper == math.inf
-            assert client.build(output, weight=-1).status == "failed"
+            for weight in ("8", Decimal(8)):
+                assert client.build(output, weight=weight).upper == client.build(output, weight=8).upper
+            assert {client.build(output, weight=weight).status for weight in (-1, "heavy")} == {"failed"}
 
 
 def following(published):
