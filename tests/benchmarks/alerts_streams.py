@@ -10,8 +10,8 @@ from river.drift import ADWIN
 from monitor.config.load import parse_settings
 from monitor.engine.scratch import scratch_engine
 from monitor.events.batch import LABEL, concatenate
-from monitor.sources.files import read_events
 from monitor.stats.steps import SCORE
+from tests.support.files import read_batches
 from tests.support.shared import SHARED
 from tests.support.traffic import DAY, play
 
@@ -32,9 +32,7 @@ def streams():
     paths = sorted((SHARED / "streams").glob("*.csv.gz"))
     if not paths:
         raise SystemExit(f"no real streams in {SHARED}; set CONFORMAL_MONITOR_DATA")
-    return {
-        path.name.split(".")[0]: concatenate(list(read_events(path, parse_settings({})))) for path in paths
-    }
+    return {path.name.split(".")[0]: concatenate(read_batches(path)) for path in paths}
 
 
 def _label_times(batch):

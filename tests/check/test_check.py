@@ -177,6 +177,8 @@ def test_settings_alone(tmp_path):
     path.write_text('[defaults]\ncalibration_file = "absent.csv"')
     with pytest.raises(MonitorError, match=r"absent\.csv"):
         checked(path)
+    (tmp_path / "absent.csv").write_text("prediction,label\n1,2\nx,4\n")
+    assert "Left out 1 of 2 rows" in command(path).stderr
     path.write_text("[defaults]\ncoverag = 0.9")
     done = command(path)
     assert done.returncode == 1

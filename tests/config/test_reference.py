@@ -7,7 +7,7 @@ from monitor.config.load import parse_settings
 from tests.config import reference
 from tests.support.shared import ROOT
 
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def test_the_settings_reference_matches_the_code():

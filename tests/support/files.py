@@ -9,7 +9,7 @@ import duckdb
 
 from monitor.config.load import parse_settings
 from monitor.events.batch import KINDS, REASONS, concatenate
-from monitor.sources.files import read_events
+from monitor.sources.files import FileEvents
 
 FORMATS = ("csv", "csv.gz", "jsonl", "jsonl.gz", "parquet", "parquet.gz")
 
@@ -34,8 +34,13 @@ def write_rows(path, rows):
     return path
 
 
+def read_batches(path, labels=None, **settings):
+    with FileEvents(path, parse_settings(settings), labels) as events:
+        return list(events)
+
+
 def read_plain(path, labels=None, **settings):
-    return plain(concatenate(list(read_events(path, parse_settings(settings), labels))))
+    return plain(concatenate(read_batches(path, labels, **settings)))
 
 
 def plain(batch):

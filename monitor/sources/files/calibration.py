@@ -52,7 +52,8 @@ def _report(path: Path, model: str, usable: int, faults: list[Fault]) -> None:
     if not usable:
         raise MonitorError(f"the calibration file {path} has no usable row with a `label`.{first}")
     if faults:
-        log.warning(f"Left out {len(faults):,} rows of the calibration file.{first}", extra={"model": model})
+        left_out = f"Left out {len(faults):,} of {usable + len(faults):,} rows of the calibration file {path}"
+        log.warning(f"{left_out}, which may bias its threshold.{first}", extra={"model": model})
 
 
 def _belonging(path: Path, batch: Batch, model: str) -> np.typing.NDArray[np.bool_]:

@@ -108,11 +108,6 @@ class FileEvents:
                     self._sorter.add(labels)
 
 
-def read_events(path: Path, settings: Settings, labels: Path | None = None) -> Iterator[Batch]:
-    with FileEvents(path, settings, labels) as events:
-        yield from events
-
-
 def _by_time(events: Events) -> Sequence[NDArray[Any]]:
     rows = events.batch.rows
     keys = rows["key"].copy()

@@ -23,7 +23,7 @@ def test_unusable_rows_are_left_out_with_a_warning(tmp_path, caplog):
     path = tmp_path / "held.csv"
     path.write_text("prediction,label\n1,2\n3,\nx,4\n5,y\nragged\n")
     assert values(read_calibration(path, Settings(), "m")) == [1, 2]
-    assert "Left out 3 rows" in caplog.text
+    assert f"Left out 3 of 4 rows of the calibration file {path}" in caplog.text
     path.write_text("prediction,label\n1,\n")
     with pytest.raises(MonitorError, match="no usable row"):
         read_calibration(path, Settings(), "m")

@@ -3,11 +3,9 @@ import random
 import numpy as np
 import pytest
 
-from monitor.config.settings import Settings
 from monitor.errors import MonitorError
 from monitor.events.batch import concatenate, hash_ids
-from monitor.sources.files import read_events
-from tests.support.files import FORMATS, read_plain, write_rows
+from tests.support.files import FORMATS, read_batches, read_plain, write_rows
 
 START = 1_700_000_000
 
@@ -67,7 +65,7 @@ def test_row_order_does_not_matter_even_between_rows_with_one_id(tmp_path, kind)
 @pytest.mark.usefixtures("tiny_blocks")
 def test_batches_stay_small_when_every_row_has_one_time(tmp_path):
     rows = [{"id": number, "time": START, "prediction": 1} for number in range(2000)]
-    batches = list(read_events(write_rows(tmp_path / "rows.csv", rows), Settings()))
+    batches = read_batches(write_rows(tmp_path / "rows.csv", rows))
     keys = concatenate(batches).rows["key"]
     assert np.array_equal(keys, np.sort(hash_ids([str(number) for number in range(2000)])[:, 0]))
     assert max(map(len, batches)) < 200
