@@ -39,4 +39,4 @@ class AlertSettings(Section, frozen=True, kw_only=True):
         if self.false_alarm_budget <= 0:
             raise ValueError("`false_alarm_budget` must be above zero")
         if self.detectors and not importlib.util.find_spec("river"):
-            raise ValueError("`detectors` needs river: install conformal-monitor[river]")
+            raise ValueError("`detectors` needs river: install the `river` extra")
