@@ -77,12 +77,16 @@ def write_fixture():
         file.write(gzip.compress(msgspec.msgpack.encode(saved), mtime=0))
 
 
+def open_fixture(name, folder, settings):
+    saved = msgspec.msgpack.decode(gzip.decompress((FOLDER / f"{name}.msgpack.gz").read_bytes()))
+    store = Store(folder)
+    store.commit(Writes(*map(list, zip(*saved["entries"], strict=True))))
+    return Shard(store, settings, {}, threading.Event()), saved
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_released_format_opens_whole_and_goes_on(tmp_path, version):
-    saved = msgspec.msgpack.decode(gzip.decompress((FOLDER / f"{version}.msgpack.gz").read_bytes()))
-    store = Store(tmp_path)
-    store.commit(Writes(*map(list, zip(*saved["entries"], strict=True))))
-    shard = Shard(store, SETTINGS, {}, threading.Event())
+    shard, saved = open_fixture(version, tmp_path, SETTINGS)
     assert facts(shard) == saved["facts"]
 
     before = shard.snapshot().models[0]
@@ -93,6 +97,26 @@ def test_a_released_format_opens_whole_and_goes_on(tmp_path, version):
     assert after.streams[0].calibration.targets[0].intervals["adaptive"].scored == (
         before.streams[0].calibration.targets[0].intervals["adaptive"].scored + 40
     )
+
+
+def test_an_upgrade_before_the_first_match_does_not_bring_the_page_forward(tmp_path):
+    """0.1.0 stored 200 pairs like these. Its `JoinFailing` is a warning, due to page after a day."""
+    settings = parse_settings({})
+    shard, _ = open_fixture("1-first-start", tmp_path, settings)
+
+    def severities(numbers):
+        pairs = [
+            (
+                {"id": n, "time": START + 10 * n, "prediction": 0},
+                {"id": f"earlier-{n}", "time": START + 10 * n + 1, "label": 1},
+            )
+            for n in numbers
+        ]
+        shard.apply(batch_of(list(itertools.chain(*pairs)), settings))
+        return [each.severity for each in shard.snapshot().episodes if each.alert == "JoinFailing"]
+
+    assert severities(range(200, 400)) == ["warning"]
+    assert severities(range(400, 9000, 20)) == ["page"]
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ JOINING, REJECTIONS = record_dtype(Joining), record_dtype(Rejecting)
 def count_prediction(joining: Joining, now: float, delay: float, deadline: float) -> None:
     """`delay` is how long the model's labels are known to take, or 0."""
     joining.predictions += 1
-    if joining.rounds:
+    if joining.rounds or (joining.predictions > 1 and not joining.wait):  # 0.1.0 did not store its start
         return
     if joining.predictions <= 3:  # the clock that gives `now` is attested by then
         joining.began = now
@@ -77,8 +77,10 @@ def _joined_late(joining: Joining) -> bool:
 
     Labels of the predictions that were read could not outnumber them, and would begin after a pause.
     """
+    if joining.rounds or not joining.wait:
+        return False
     skipped = (joining.predictions - joining.lead) / max(joining.unmatched, 1) - 1.0  # between two labels
-    return not joining.rounds and (joining.outnumbered or joining.lead <= _FIRST_LABEL_GAPS * skipped)
+    return joining.outnumbered or joining.lead <= _FIRST_LABEL_GAPS * skipped
 
 
 @inner
