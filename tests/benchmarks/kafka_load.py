@@ -13,6 +13,8 @@ from tests.support.kafka import unique
 PARTITIONS = 4
 _SPACING = 0.01  # seconds of event time between predictions
 _VARIANTS = 4099  # distinct outputs; a prime, so that they spread evenly over the models
+_HEAD = 'id = "meta.id", time = "meta.time"'
+_NESTED = {"predictions": f'{_HEAD}, prediction = "output.prediction"', "labels": _HEAD}
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Shape:
     classes: int = 0
     models: int = 1
     name: str = "model"
+    nested: bool = False  # in an envelope, which takes a mapping
 
 
 class Traffic:
@@ -39,13 +42,26 @@ class Traffic:
         for step, error in zip(range(start, stop), errors, strict=True):
             stamp = self._start * 1000 + round(step * _SPACING * 1000)
             if step < shape.predictions:
-                fields = {"model": f"{shape.name}-{step % shape.models}"} | self._outputs[step % _VARIANTS]
-                found.append(_message(self.topics[0], f"{shape.name}{step}", stamp, fields))
+                output = self._outputs[step % _VARIANTS]
+                fields = {"model": f"{shape.name}-{step % shape.models}"}
+                fields |= {"output": output} if shape.nested else output
+                found.append(self._message(self.topics[0], step, stamp, fields))
             if (number := step - shape.late) >= 0:
                 truth = self._truths[number % _VARIANTS]
                 label = truth if shape.classes else round(truth + error, 4)
-                found.append(_message(self.topics[1], f"{shape.name}{number}", stamp, {"label": label}))
+                found.append(self._message(self.topics[1], number, stamp, {"label": label}))
         return found
+
+    def _message(self, topic, number, stamp, fields):
+        digits = xxhash.xxh3_128_hexdigest(f"{self.shape.name}{number}".encode())
+        key = f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
+        head = {"id": key, "time": stamp / 1000}
+        return (
+            topic,
+            key,
+            msgspec.json.encode(({"meta": head} if self.shape.nested else head) | fields),
+            stamp,
+        )
 
     def _variants(self):
         if not self.shape.classes:
@@ -68,7 +84,7 @@ class Load(Traffic):
     def settings(self, group, extra=""):
         """The default settings but for the topics. `extra` is more TOML."""
         entries = ", ".join(
-            f'{{ name = "{name}", kind = "{kind}" }}'
+            f'{{ name = "{name}", kind = "{kind}", fields = {{ {_NESTED[kind] * self.shape.nested} }} }}'
             for name, kind in zip(self.topics, ("predictions", "labels"), strict=True)
         )
         return (
@@ -103,9 +119,3 @@ class Load(Traffic):
 
         yield send
         assert not producer.flush(300)
-
-
-def _message(topic, name, stamp, fields):
-    digits = xxhash.xxh3_128_hexdigest(name.encode())
-    key = f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
-    return topic, key, msgspec.json.encode({"id": key, "time": stamp / 1000, **fields}), stamp

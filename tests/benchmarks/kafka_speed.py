@@ -17,10 +17,12 @@ import numpy as np
 from tests.benchmarks.http_speed import intake_rate
 from tests.benchmarks.kafka_load import Load, Shape
 from tests.benchmarks.processes import cpu_of_children, cpu_so_far, matched, peak_megabytes, start_up_seconds
-from tests.benchmarks.table import against, under
+from tests.benchmarks.table import Profile, against, under
 from tests.support.daemon import Daemon
 from tests.support.kafka import unique
 from tests.support.servers import wait_for
+
+_TURNS = 3
 
 
 class Run(NamedTuple):
@@ -38,20 +40,12 @@ def rows(broker, scale):
         "10 classes": shape(400_000, 100_000, classes=10),
         "1,000 classes": shape(20_000, 5000, classes=1000),
         "1,000 streams": shape(600_000, 100_000, models=1000),
+        "nested, with a mapping": shape(400_000, 100_000, nested=True),
     }
     rates = {}
     for name, case in cases.items():
         load = Load(broker, case).fill()
-        rates[name] = run_daemon(load).rate
-        yield against(f"Kafka, {name}, against Quix Streams", rates[name], run_peer(load), 2.5)
-        yield against(f"HTTP, {name}, against Kafka", intake_rate(case), rates[name], 1)
-        if name == "regression":
-            ours, peer = run_daemon(load, "[failover]").rate, run_peer(load, exactly_once=True)
-            yield against("Kafka with the changelog, against Quix Streams, exactly-once", ours, peer, 2)
-        if case.models > 1:
-            seconds = scrape_seconds(load)
-            yield under("A scrape of 1,000 streams under full load, median (s)", np.median(seconds), 0.5)
-            yield under("The slowest of those scrapes (s)", max(seconds), 0.5)
+        rates[name] = yield from _beside_peers(name, load)
         load.delete()
     latency, idle = live(broker, rates["regression"] / 2, 20 * scale)
     yield under("Label to gauge at half load, 99th percentile (s)", latency, 1.0)
@@ -60,6 +54,40 @@ def rows(broker, scale):
     run = with_many_pending(broker, many)
     yield against(f"Kafka, {many.late:,} pending, against itself", run.rate, rates["regression"], 0.5)
     yield under(f"Kafka, {many.late:,} pending (MB resident)", run.megabytes, 600)
+
+
+def _beside_peers(name, load):
+    """The rows for one load. Returns the daemon's rate."""
+    runs = [lambda: run_daemon(load).rate, lambda: run_peer(load)]
+    runs += [lambda: intake_rate(load.shape)] * (not load.shape.nested)  # HTTP takes no mapping
+    ours, peer, *over_http = _medians(runs)
+    yield against(f"Kafka, {name}, against Quix Streams", ours, peer, 2.5)
+    yield Profile(name, libraries(load), ours / peer)
+    for rate in over_http:
+        yield against(f"HTTP, {name}, against Kafka", rate, ours, 1)
+    if name == "regression":
+        both = _medians(
+            [lambda: run_daemon(load, "[failover]").rate, lambda: run_peer(load, exactly_once=True)]
+        )
+        yield against("Kafka with the changelog, against Quix Streams, exactly-once", *both, 2)
+    if load.shape.models > 1:
+        seconds = scrape_seconds(load)
+        yield under("A scrape of 1,000 streams under full load, median (s)", np.median(seconds), 0.5)
+        yield under("The slowest of those scrapes (s)", max(seconds), 0.5)
+    return ours
+
+
+def _medians(runs):
+    """The runs take turns, so that a busy spell of the machine falls on all alike."""
+    return np.median([[run() for run in runs] for _ in range(_TURNS)], axis=0).tolist()
+
+
+def libraries(load):
+    """The daemon's CPU-seconds on `load`, by library."""
+    with tempfile.TemporaryDirectory() as folder:
+        config = Path(folder, "monitor.toml")
+        config.write_text(load.settings(unique("profile")))
+        return _ask("libraries", config, Path(folder, "state"), str(load.sent))
 
 
 def run_daemon(load, extra=""):
@@ -75,8 +103,7 @@ def run_peer(load, exactly_once=False):
         names = dict(zip(("predictions", "labels"), load.topics, strict=True))
         job = {"broker": load.broker.address, "state": folder, "messages": load.sent, **names}
         job["exactly_once"] = exactly_once
-        command = [sys.executable, "-m", "tests.benchmarks.quix_join", json.dumps(job)]
-        result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+        result = _ask("quix_join", json.dumps(job))
     assert result["matched"] == load.labels, result
     return load.sent / result["seconds"]
 
@@ -144,6 +171,11 @@ def live(broker, rate, seconds):
     counts, times = np.array(seen).T
     delays = [times[counts.searchsorted(count)] - when for count, when in sent if count]
     return float(np.quantile(delays, 0.99)), idle
+
+
+def _ask(program, *arguments):
+    command = [sys.executable, "-m", f"tests.benchmarks.{program}", *arguments]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def _measure(daemon, load, group, messages):

@@ -27,8 +27,17 @@ def cpu_so_far(daemon):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def resident_megabytes(daemon):
+    return _megabytes(daemon, "VmRSS")
+
+
 def peak_megabytes(daemon):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())[1]) / 1024
+    return _megabytes(daemon, "VmHWM")
+
+
+def _megabytes(daemon, field):
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from tests.benchmarks import calibrator_speed, failover_speed, http_speed, kafka_speed, replay_speed
-from tests.benchmarks.table import HEADER
+from tests.benchmarks.table import HEADER, PROFILE_HEADER, Profile
 from tests.support.kafka import Broker
 
 
@@ -31,11 +31,16 @@ def main():
     options.add_argument("--scale", type=float, default=1.0, help="shrink or grow every input")
     arguments = options.parse_args()
     print(HEADER)
-    missed = 0
+    missed, profiles = 0, []
     for part in arguments.only:
         for row in PARTS[part](arguments.scale):
-            print(row, flush=True)
-            missed += not row.met
+            if isinstance(row, Profile):
+                profiles.append(row)
+            else:
+                print(row, flush=True)
+                missed += not row.met
+    if profiles:
+        print("", PROFILE_HEADER, *profiles, sep="\n")
     sys.exit(f"{missed} targets missed" if missed else 0)
 
 

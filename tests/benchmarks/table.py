@@ -26,7 +26,20 @@ class Row(NamedTuple):
         return f"| {' | '.join([self.name, *cells, 'met' if self.met else 'MISSED'])} |"
 
 
+class Profile(NamedTuple):
+    name: str
+    seconds: dict[str, float]  # of CPU, for each of PARTS
+    ratio: float  # to the peer
+
+    def __str__(self):
+        shares = [self.seconds[part] / sum(self.seconds.values()) for part in PARTS]
+        cells = [self.name, *(f"{share:.0%}" for share in shares), f"{self.ratio / (1 - shares[-1]):.2f}"]
+        return f"| {' | '.join(cells)} |"
+
+
+PARTS = ("kafka-python", "RocksDB", "msgspec", "the rest")
 HEADER = "| Interface | Ours | Peer | Ratio | Target | |\n|---|--:|--:|--:|--:|---|"
+PROFILE_HEADER = f"| Input | {' | '.join(PARTS)} | Ratio without the rest |\n|---|--:|--:|--:|--:|--:|"
 
 
 def against(name, ours, peer, least_ratio):
