@@ -68,7 +68,7 @@ def _note_gap(party: Party, until: float) -> None:
         return
     gap = min(until - party.other, party.unanswered)
     brief = gap <= party.deadline * _BLIND
-    telling = not brief or (gap > party.cohort > 0 and party.matched >= _LABELS_FOR_BRIEF)
+    telling = not brief or (gap > party.cohort > 0 and party.delays >= _LABELS_FOR_BRIEF)
     if telling and gap > 3 * party.longest_gap:
         if party.blind_until <= party.cutoff:  # otherwise cohorts of the outage before are still to come
             party.blind_from = party.other

@@ -173,6 +173,7 @@ def _pair(
     model.open_rows -= 1
     model.matched += 1
     model.longest_delay = max(model.longest_delay, min(label_time - prediction.time, model.deadline))
+    model.delays += 1
     entry.changed = True
     if model.cohort > 0:
         # Labels that come before the deadline are a biased sample of their cohort.

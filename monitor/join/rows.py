@@ -69,6 +69,7 @@ class Party(Protocol):
     blind_until: float
     brief_gap: float  # that outage's length, if it was short for the deadline; otherwise 0
     longest_delay: float  # from a prediction to its label
+    delays: int  # how many of those have been measured
     uncut: int  # records of its own since the cutoff last moved
     cutoff: float  # rows with `since` up to here have lapsed
     matched: int

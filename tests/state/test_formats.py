@@ -119,5 +119,14 @@ def test_an_upgrade_before_the_first_match_does_not_bring_the_page_forward(tmp_p
     assert severities(range(400, 9000, 20)) == ["page"]
 
 
+def test_the_first_usual_gap_in_labels_after_an_upgrade_is_no_outage(tmp_path):
+    """0.1.0 did not store the length of short gaps."""
+    shard, _ = open_fixture(1, tmp_path, SETTINGS)
+    shard.apply(batch_of([each for each in events(3005, 3800) if str(each["id"])[0] == "f"], SETTINGS))
+    fraud = shard.snapshot().models[1]
+    assert (fraud.name, fraud.predictions["expired"]) == ("fraud", 0)
+    assert fraud.predictions["defaulted"] > 2800
+
+
 if __name__ == "__main__":
     write_fixture()
