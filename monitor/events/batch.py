@@ -100,7 +100,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, index: slice | NDArray[Any]) -> Batch:
+    def take(self, index: slice | Ints) -> Batch:
         """Some of the rows, with the contexts and lists that they use."""
         rows = joined([self.rows[index]]) if isinstance(index, slice) else np.take(self.rows, index)
         used = np.bincount(rows["context"], minlength=len(self.contexts)) > 0

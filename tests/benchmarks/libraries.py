@@ -28,7 +28,7 @@ _CALLS = (
     ("msgspec", jsontext, "decode_each", 1),
     ("msgspec", jsontext, "past_limits", -1),
 )
-_THREADS = {"kafka-io": "kafka-python", "rocksdb": "RocksDB"}
+_THREADS = {"kafka-io": "kafka-python", "network-thread": "kafka-python", "rocksdb": "RocksDB"}
 
 
 def profile(config, state, messages):
@@ -63,7 +63,7 @@ def _in_threads():
     for task in Path("/proc/self/task").iterdir():
         with suppress(OSError):  # it has just ended
             name = names.get(int(task.name)) or (task / "comm").read_text()
-            for library in (library for prefix, library in _THREADS.items() if name.startswith(prefix)):
+            for library in (library for word, library in _THREADS.items() if word in name):
                 spent[library] += int((task / "schedstat").read_text().split()[0]) / 1e9
     return spent
 
