@@ -14,7 +14,7 @@ from monitor.config.settings import Settings
 from monitor.daemon.shard import Shard
 from monitor.errors import UnavailableError
 from monitor.events.batch import Batch
-from monitor.views.snapshot import IntakeView, ShardView
+from monitor.views.snapshot import IntakeView, ShardView, Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,7 @@ class Worker:
         self.shard, self._feed = shard, feed
         self._showing, self._showing_lock = Showing(), threading.Lock()
         self._idle_checked = time.monotonic()
+        self._charted: Snapshot | None = None
 
     @property
     def alive(self) -> bool:
@@ -70,7 +71,9 @@ class Worker:
 
     def do_chores(self) -> None:
         view = self.view()
-        self.shard.history.add(view.snapshot)
+        if view.snapshot is not self._charted:
+            self._charted = view.snapshot
+            self.shard.history.add(view.snapshot)
         if view.store_error:
             return
         with suppress(UnavailableError):

@@ -82,7 +82,7 @@ class FrameReader:
         if found.schema_type != "AVRO":
             raise Refusal("malformed", f"is {found.schema_type}; only Avro and JSON are read")
         if importlib.util.find_spec("fastavro") is None:
-            raise MonitorError("reading Avro needs an extra: pip install 'conformal-monitor[avro]'")
+            raise MonitorError("reading Avro needs the `avro` extra: pip install fastavro")
         return _avro_reader(_with_references(registry, found, {}), self._limits)
 
 
