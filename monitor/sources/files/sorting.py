@@ -32,7 +32,7 @@ class Events:
     def __len__(self) -> int:
         return len(self.ties)
 
-    def take(self, index: slice | NDArray[Any]) -> Events:
+    def take(self, index: slice | Ints) -> Events:
         return Events(self.batch.take(index), self.ties[index])
 
 
@@ -121,8 +121,9 @@ class Sorter:
         batch = Batch(
             cast("Records[Event]", np.frombuffer(stored.rows, EVENT)),
             stored.contexts,
-            np.frombuffer(stored.probabilities),
-            np.frombuffer(stored.tokens, np.int64),
+            # Copies, since compiled code would be built a second time for arrays that are read-only.
+            np.frombuffer(stored.probabilities).copy(),
+            np.frombuffer(stored.tokens, np.int64).copy(),
             np.fromiter(stored.notes, object, len(stored.notes)),
         )
         return Events(batch, np.frombuffer(stored.ties, np.int64))
