@@ -195,3 +195,12 @@ def test_daily_and_weekly_rhythms_of_predictions_are_normal(random):
     )
     assert played.view.prediction_alarms > 10
     assert not played.episodes()
+
+
+def test_a_break_is_seen_though_labels_that_took_milliseconds_take_a_few_more(random):
+    """As when a client posts batches of predictions and labels in turn, and its machine gets busy."""
+    traffic = scaled(steady(random, 4000), 3, 3000)
+    time = START + 0.05 * (np.arange(4000) // 250)
+    delay = np.where(after(traffic, 3000), 0.02, 0.004)
+    (episode,) = play(traffic.but(time=time, label_time=time + delay)).episodes(BROKEN)
+    assert episode.severity == "page"

@@ -17,9 +17,8 @@ from monitor.stats.steps import MISSED, NOT_JUDGED
 
 _EVIDENCE = 14.0  # nats: under one false page in a million labels, right at the tolerance
 _RECOVERY = 8.0
-_PROBATION = (
-    2000  # labels: an episode that opens this soon after the last stays until so many have been sound
-)
+# An episode that opens within this many labels of the last stays until as many have been sound.
+_PROBATION = 2000
 _URGENT_BLOCK, _BLOCK = 50, 200
 _HANDICAP = 0.08
 _SERVED_MEMORY = 1000  # labels after a served interval during which only served ones count

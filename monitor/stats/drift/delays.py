@@ -10,6 +10,7 @@ from monitor.stats.compiled import inner
 
 _BINS, _PER_OCTAVE, _SHORTEST = 160, 4, 2.0**-10  # delays from a millisecond to decades
 _FIRST_SAMPLE, _SAMPLE = 64, 1024  # labels behind the first hold-back, and behind each review
+_JITTER = 1.0  # seconds; a shorter delay tells of busy machines, and not of the outcome
 _TOO_LATE = 0.03  # the share of late labels at which the hold-back grows
 
 
@@ -26,6 +27,11 @@ class Delays(Protocol):
 
 
 DELAYS = record_dtype(Delays)
+
+
+@inner
+def is_late(delay: float, hold_back: float) -> bool:
+    return delay > max(hold_back, _JITTER)
 
 
 @inner
