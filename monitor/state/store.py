@@ -1,6 +1,5 @@
 """A durable, ordered map of bytes with atomic commits. The only importer of RocksDB."""
 
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -100,8 +99,11 @@ class Store:
         batch = rocksdict.WriteBatch(raw_mode=True)
         for start, stop in writes.ranges:
             batch.delete_range(start, stop)
-        deque(map(batch.delete, writes.deletes), maxlen=0)
-        deque(map(batch.put, writes.keys, writes.values), maxlen=0)
+        # Plain loops, since a scrape could not run during a `map`.
+        for key in writes.deletes:
+            batch.delete(key)
+        for key, value in zip(writes.keys, writes.values, strict=True):
+            batch.put(key, value)
         count = str(self.commits + 1).encode()
         batch.put(COMMITS, count)
         # A commit that fills the write buffer goes straight to a table file: logging it would write it twice.
