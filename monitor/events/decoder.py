@@ -20,6 +20,7 @@ from monitor.records import Floats, Ints
 
 __all__ = ["Decoder", "Record", "RequestDecoder"]
 
+_AT_ONCE = 256  # records that are mapped together: few enough to stay in the processor's cache, once parsed
 _IGNORED = Unread("ignored", "no entry's filters let it pass, or it holds no rows")
 
 
@@ -71,13 +72,17 @@ class Decoder:
 
     def _map(self, records: Sequence[Record]) -> list[tuple[list[Any], list[int]]]:
         """For each entry, its items and the record that each came from."""
-        messages, found, used = Messages(records, self._converter), [], set[int]()
-        for mapper in self._mappers:
-            # One bad record is one rejection, however many entries there are.
-            if used and (spent := used & messages.unreadable()):
-                messages = messages.part([place not in spent for place in messages.places])
-            found.append(mapper.read(messages))
-            used.update(found[-1][1])
+        found, used = [(list[Any](), list[int]()) for _ in self._mappers], set[int]()
+        for first in range(0, len(records), _AT_ONCE):
+            messages = Messages(records[first : first + _AT_ONCE], self._converter, first)
+            for number, mapper in enumerate(self._mappers):
+                # One bad record is one rejection, however many entries there are.
+                if number and (spent := used & messages.unreadable()):
+                    messages = messages.part([place not in spent for place in messages.places])
+                items, places = mapper.read(messages)
+                found[number][0].extend(items)
+                found[number][1].extend(places)
+                used.update(places)
         ignored = sorted(set(range(len(records))) - used)
         found[0][0].extend([_IGNORED] * len(ignored))
         found[0][1].extend(ignored)

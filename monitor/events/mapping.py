@@ -3,7 +3,7 @@
 import difflib
 import itertools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from monitor.config.inputs import FieldSource, Limits, Mapping, paths_of
@@ -11,7 +11,7 @@ from monitor.errors import MonitorError
 from monitor.events.faults import Refusal, brief
 from monitor.events.fields import Field, Filter, Verdict, by_class, class_names, combiner
 from monitor.events.message import ROW_NUMBER, Column, Messages, Path, Rows, kept, too_long_to_repeat
-from monitor.events.shapes import Shape, Unread, unread
+from monitor.events.shapes import Shape, Unread, row_of, unread
 from monitor.events.validation import as_text
 
 _OUTPUTS = ("prediction", "probabilities", "lower", "upper", "served_set")
@@ -99,19 +99,24 @@ class Mapper:
         fields = {"id": [None] * len(bases)} | self._standard(bases)
         for field in self._fields:
             fields[field.name] = field.values(columns, refusals)
-        plains = list(map(dict, map(zip, itertools.repeat(list(fields)), zip(*fields.values(), strict=True))))
         unfinished = {}
-        for row in self._doubtful(fields, refusals):
+        if doubtful := self._doubtful(fields, refusals):
+            fields = {name: column.copy() for name, column in fields.items()}  # other entries share them
+        for row in doubtful:
+            plain = row_of(fields, row)
             try:
-                self._finish(plains[row], bases[row], refusals.get(row))
+                self._finish(plain, bases[row], refusals.get(row))
             except Refusal as error:
                 # With no base there is no telling whether the record would have named a model.
-                named = type(bases[row]) is dict or plains[row].get("model")
-                unfinished[row] = self._shape.salvage(error, plains[row]) if named else unread(error)
-                plains[row] = {}
+                named = type(bases[row]) is dict or plain.get("model")
+                unfinished[row] = self._shape.salvage(error, plain) if named else unread(error)
+                plain = dict.fromkeys(plain)
+            for name, value in plain.items():
+                fields[name][row] = value
         items = []
-        for first in range(0, len(plains), _AT_ONCE):
-            items += self._shape.convert_all(plains[first : first + _AT_ONCE])
+        for first in range(0, len(bases), _AT_ONCE):
+            some = {name: column[first : first + _AT_ONCE] for name, column in fields.items()}
+            items += self._shape.convert_all(some)
         for row, item in unfinished.items():
             items[row] = item
         return items
@@ -124,7 +129,7 @@ class Mapper:
         present = self._unmapped.intersection(itertools.chain.from_iterable(kept(objects, others)))
         return {name: [each.get(name) for each in objects] for name in self._shape.names if name in present}
 
-    def _doubtful(self, fields: dict[str, Column], refusals: dict[int, Refusal]) -> Iterable[int]:
+    def _doubtful(self, fields: dict[str, Column], refusals: dict[int, Refusal]) -> Collection[int]:
         """The rows for which `_finish` may have work."""
         if not set(map(type, fields.get("probabilities", ()))) <= {dict, type(None)}:
             return range(len(fields["id"]))

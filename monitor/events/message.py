@@ -93,9 +93,9 @@ class Messages:
     Each is found on first use, so a filter on a header spares the parsing of the value.
     """
 
-    def __init__(self, records: Sequence[Record], converter: Converter) -> None:
+    def __init__(self, records: Sequence[Record], converter: Converter, first: int = 0) -> None:
         self.records, self.converter = records, converter
-        self.places: Sequence[int] = range(len(records))  # in the poll
+        self.places: Sequence[int] = range(first, first + len(records))  # in the poll
         self._columns: dict[str | Path, Column] = {}
         self._values: dict[int, object] = {}  # by place, and shared with every part
 

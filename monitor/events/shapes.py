@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import operator
 import re
 from collections.abc import Callable, Sequence
@@ -68,6 +69,9 @@ class Shape:
         self._fields = fields
         self.names = (*fields, *self._extra.values())
         self._type = self._struct(fields)
+        self._column_types = {
+            field.encode_name: GenericAlias(list, field.type) for field in msgspec.structs.fields(self._type)
+        }
         self._decoders = functools.lru_cache(8)(self._make_decoders)
         self._general = self._expected = self._decoders(())
         self.expected_classes: Listing = ()  # those of the items whose `probabilities` are bytes
@@ -105,11 +109,16 @@ class Shape:
         self._expected = self._decoders(self.expected_classes)
         self._last_listing = listing
 
-    def convert_all(self, plains: list[dict[str, Any]]) -> list[Any]:
+    def convert_all(self, columns: Columns) -> list[Any]:
+        """An item for each row of columns that have the standard field names, `id` among them."""
         try:
-            return _converted(plains, GenericAlias(list, self._type))  # type: ignore[no-any-return]
+            typed = [
+                _converted(columns[name], hint) if name in columns else itertools.repeat(None)
+                for name, hint in self._column_types.items()
+            ]
         except (ValueError, OverflowError):
-            return list(map(self.convert, plains))
+            return [self.convert(row_of(columns, row)) for row in range(len(columns["id"]))]
+        return list(map(self._type, *typed))
 
     def convert(self, plain: object) -> Any:
         """An item from an object that holds the standard field names."""
@@ -168,6 +177,10 @@ def own_fields(settings: EngineSettings) -> tuple[str, ...]:
     """Every field that some model takes its segment or identity from."""
     models = (settings.defaults, *settings.models.values())
     return tuple(dict.fromkeys(name for model in models for name in (*model.segment_by, *model.identity)))
+
+
+def row_of(columns: Columns, row: int) -> dict[str, Any]:
+    return {name: column[row] for name, column in columns.items()}
 
 
 def unread(refusal: Refusal) -> Unread:
