@@ -107,3 +107,12 @@ def test_real_streams_are_quiet_and_the_lockdown_is_heard():
     assert not {"LabelsStopped", "JoinFailing"} & {each.alert for each in flights.episodes()}
     first = play(streams["taxi_duration"]).episodes("ExchangeabilityBroken")[0]
     assert 1_583_971_200 < first.start < 1_585_699_200  # 12 to 31 March 2020
+
+
+def test_large_errors_that_take_half_a_second_longer_are_not_drift(random):
+    """Predictions come in bursts, so in order of arrival the largest errors end each one."""
+    healthy = steady(random, 60_000)
+    time = START + np.sort(600 * (np.arange(60_000) // 2000) + 0.2 * random.random(60_000))
+    delay = np.where(abs(healthy.residual) > 2.65, 0.5, 0.02)
+    played = play(healthy.but(time=time, label_time=time + delay))
+    assert (played.view.alarms, played.episodes()) == (0, [])

@@ -10,7 +10,7 @@ from monitor.stats.compiled import inner
 
 _BINS, _PER_OCTAVE, _SHORTEST = 160, 4, 2.0**-10  # delays from a millisecond to decades
 _FIRST_SAMPLE, _SAMPLE = 64, 1024  # labels behind the first hold-back, and behind each review
-_JITTER = 1.0  # seconds; a shorter delay tells of busy machines, and not of the outcome
+_LEAST_HOLD_BACK = 1.0  # seconds; a shorter delay tells of busy machines, and not of the outcome
 _TOO_LATE = 0.03  # the share of late labels at which the hold-back grows
 
 
@@ -27,11 +27,6 @@ class Delays(Protocol):
 
 
 DELAYS = record_dtype(Delays)
-
-
-@inner
-def is_late(delay: float, hold_back: float) -> bool:
-    return delay > max(hold_back, _JITTER)
 
 
 @inner
@@ -57,7 +52,8 @@ def reviewed(delays: Delays, current: float, now: float, waited: float) -> float
     high = _quantile(delays, 0.99, 1)
     spread = high - _quantile(delays, 0.1, 0)
     wanted, chosen = min(high + 0.25 * spread, delays.most + 0.05 * spread), current
-    wanted += _SHORTEST  # a fixed delay is not quite fixed once its two times are rounded
+    # A fixed delay is not quite fixed once its two times are rounded.
+    wanted = max(wanted + _SHORTEST, _LEAST_HOLD_BACK)
     if current == np.inf:
         # The first labels are the quick ones: slower ones must have had time to show.
         if waited < high + spread:

@@ -13,7 +13,7 @@ import numpy as np
 from monitor.records import record_dtype
 from monitor.stats.compiled import inner
 from monitor.stats.drift.clock import CLOCK, Clock, tick
-from monitor.stats.drift.delays import DELAYS, Delays, count_delay, is_late, reviewed
+from monitor.stats.drift.delays import DELAYS, Delays, count_delay, reviewed
 
 _PAUSE = 24.0  # labels that must be overdue to make a pause
 _JUMP = 1 / 16  # the part of a pause that the label clock must skip for labels to be missing
@@ -111,7 +111,7 @@ def note_label(holding: Holding, time: float, label_time: float) -> None:
     owed = time <= pause.end
     if owed:
         pause.paid += 1.0
-        pause.late += is_late(delay, holding.hold_back)
+        pause.late += delay > holding.hold_back
         if time < holding.labels.time - holding.hold_back and pause.due:
             pause.backlog = _BACKLOG
     # When a batch leaves no label outstanding there is nothing to wait for.

@@ -4,7 +4,6 @@ from monitor.records import Ints, Records
 from monitor.stats.compiled import compiled, inner
 from monitor.stats.draws import uniform
 from monitor.stats.drift.coverage import Shortfall, dismiss, judge
-from monitor.stats.drift.delays import is_late
 from monitor.stats.drift.exact import LABEL_DRAW, bet_on_label, bet_on_lateness, restart, restart_lateness
 from monitor.stats.drift.incident import DAY, describe
 from monitor.stats.drift.shift import SAMPLE, arm, is_busy, miss_rate, observe, start_afresh
@@ -43,7 +42,7 @@ def examine(
         elif not spoilt:
             label = rows[min(index + 1, len(rows) - 1)]
             came = label.key == row.key + 1 and label.time == row.time and label.owner == row.owner
-            late = not came or is_late(label.delay, release.hold_back)
+            late = not came or label.delay > release.hold_back
             if bet_on_lateness(model.lateness, late, row.time, whole.seed, row.key, whole.budget):
                 # An outage does this too. Slower outcomes differ in that their scores move when they come.
                 model.unconfirmed = True
@@ -65,7 +64,7 @@ def _follow_hold_back(stream: Stream, release: Release) -> None:
 
 @inner
 def _counts(model: Model, whole: Stream, row: Held, release: Release) -> bool:
-    if not (row.stray and is_late(row.delay, release.hold_back)):
+    if not row.stray or row.delay <= release.hold_back:
         share = _SUSPECT_SHARE if row.time < whole.shift.armed_until else _STRAY_SHARE
         model.stray_credit = min(model.stray_credit + share, _STRAY_RUN)
     elif model.stray_credit >= 1.0:
@@ -96,7 +95,7 @@ def _examine_label(tables: Tables, row: Held, release: Release, signals: Signals
 
 @inner
 def _test(stream: Stream, row: Held, release: Release) -> bool:
-    if is_late(row.delay, release.hold_back) or _is_spoilt(row, release):
+    if row.delay > release.hold_back or _is_spoilt(row, release):
         return False
     draw = uniform(LABEL_DRAW, stream.seed, row.key, row.time)
     alarmed = bet_on_label(stream.exact, row.score, row.residual, row.time, draw, stream.budget)
