@@ -102,7 +102,7 @@ def carry_over(
     now: Stream = new["stream"][0]
     if after.score is None and (before.score is None or was.score in (layout.ABSOLUTE, layout.LAC)):
         now.score = was.score
-    for name in ("issued", "learned", "classes_seen", "unknown_labels", "started"):
+    for name in ("issued", "learned", "classes_seen", "unknown_labels", "started", "borne_out"):
         setattr(now, name, getattr(was, name))
     tokens = old["classes"]["token"][:: was.targets]
     new["classes"]["token"][: len(tokens) * now.targets] = np.repeat(tokens, now.targets)

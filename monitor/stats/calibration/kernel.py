@@ -88,15 +88,21 @@ def admit_rows(
     needs: NDArray[np.int8],
 ) -> int:
     """Size each ticket, or leave 0 for a prediction that its model cannot score. Gives the count of those."""
-    unfit = 0
+    unfit, doubt = 0, True
     for index in range(len(rows)):
         if slots[index] == NO_STREAM:
+            # Not left until it is learned, which is after the whole batch is admitted.
+            if doubt and not math.isnan(rows[index].score):
+                doubt = False
+                for slot in range(len(streams)):
+                    streams[slot].borne_out |= streams[slot].score == READY
             continue
         model, row = streams[slots[index]], rows[index]
         listing, point = listings[row.context], Point(row.prediction, row.spread, row.lower, row.upper)
         # A prediction that has lost its value looks like one for `ready`, until a label bears that out.
-        if model.score == UNSETTLED or (model.score == READY and model.inferred and not model.learned):
-            model.score = natural_score(point, listing.classes)
+        guessed = model.score == READY and model.inferred and not (model.borne_out or model.learned)
+        if model.score == UNSETTLED or guessed:
+            model.score, doubt = natural_score(point, listing.classes), True
         if not fits(model.score, point, listing.classes):
             unfit += 1
             continue

@@ -75,6 +75,7 @@ class Stream(Protocol):
     baseline_until: int
     baseline_time: float  # when it became full
     inferred: bool  # the score is no setting
+    borne_out: bool  # while it was `ready`, some label had a score
 
 
 class Lane(Protocol):

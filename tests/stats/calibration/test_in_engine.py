@@ -51,3 +51,17 @@ def test_the_engine_issues_what_a_calibrator_does(case):
     assert not result.faults
     assert np.isfinite(expected.width).any()
     np.testing.assert_array_equal(result.outcomes["width"][result.steps["action"] == ISSUE], expected.width)
+
+
+@pytest.mark.parametrize("size", [7, 400])
+def test_a_stray_value_does_not_displace_ready_scores_however_batches_are_cut(size):
+    settings, events = settings_with(), []
+    for number in range(200):
+        value = {"prediction": 1.0} if number == 50 else {}
+        events += [{"id": number, "time": START + number, **value}, {"id": number, "score": number / 200}]
+    batch = batch_of(events, settings)
+    with scratch_engine(settings) as engine:
+        for start in range(0, len(batch), size):
+            assert not engine.process(batch.take(slice(start, start + size))).faults
+        (stream,) = engine.snapshot().models[0].streams
+    assert (stream.calibration.score, stream.calibration.window_size) == ("ready", 200)
