@@ -9,6 +9,7 @@ from monitor.config.settings import ModelSettings
 from monitor.records import Records
 from monitor.stats.drift.bars import LABELS, PREDICTIONS, SEGMENT_LABELS, WIDTHS
 from monitor.stats.drift.coverage import set_target
+from monitor.stats.drift.faults import Joining
 from monitor.stats.drift.state import Model, Stream
 
 _STREAK, _SEGMENT_STREAK = 5, 8  # so that the whole model hears of a wide fault first
@@ -55,15 +56,8 @@ def clear_stream(row: Records[Stream]) -> None:
 
 def clear_model(row: Records[Model]) -> None:
     _clear_test(row["predictions"])
-    for name in (
-        "joining",
-        "width_sum",
-        "widths",
-        "prediction_shift",
-        "unconfirmed",
-        "lateness",
-        "unlabelled",
-    ):
+    clear_joining(row["joining"])
+    for name in ("width_sum", "widths", "prediction_shift", "unconfirmed", "lateness", "unlabelled"):
         row[name] = 0
     model = row[0]
     model.holding.quiet_since = model.holding.predictions.time
@@ -71,6 +65,12 @@ def clear_model(row: Records[Model]) -> None:
     if rejecting.active:
         rejecting.accepted_odds = rejecting.rejected / max(rejecting.records - rejecting.rejected, 1)
     rejecting.active, rejecting.excess = False, 0.0
+
+
+def clear_joining(row: Records[Joining] | NDArray[Any]) -> None:
+    worked = row["worked"] | (row["rounds"] > 0)
+    row[:] = 0
+    row["worked"] = worked
 
 
 def _clear_test(test: NDArray[Any]) -> None:

@@ -8,7 +8,14 @@ import numpy as np
 from monitor.alerts.detectors import SecondOpinion
 from monitor.alerts.episodes import Episodes
 from monitor.alerts.rows import packed, unpacked
-from monitor.alerts.tuning import blank_model, clear_model, clear_stream, tune_model, tune_stream
+from monitor.alerts.tuning import (
+    blank_model,
+    clear_joining,
+    clear_model,
+    clear_stream,
+    tune_model,
+    tune_stream,
+)
 from monitor.alerts.viewing import Views
 from monitor.config.alerts import Detector
 from monitor.config.settings import ModelSettings
@@ -254,7 +261,8 @@ class Watch:
 
     def _clear_source(self, source: int, now: float) -> list[Episode]:
         """It forgets that it was failing, so it would never tell the models that it serves of a recovery."""
-        failing, self._tables.sources[source] = self._tables.sources[source].active, 0
+        failing = self._tables.sources[source].active
+        clear_joining(self._tables.sources[source : source + 1])
         names = self._served_by(source, 1, self._tables.common[0].serial) if failing else []
         return [episode for name in names for episode in self._episodes.end(name, NO_STREAM, now)]
 

@@ -130,6 +130,16 @@ def test_a_rebaseline_leaves_no_other_model_with_a_join_alert_that_cannot_close(
         assert open_episodes(engine) == []
 
 
+def test_a_join_that_still_fails_after_a_rebaseline_is_not_taken_for_a_first_start():
+    broken = steady(np.random.default_rng(9), 4000).but(id_offset=(np.arange(4000) >= 1000) * 1).batch()
+    with scratch_engine(parse_settings({})) as engine:
+        engine.process(broken.take(slice(0, 3001)))
+        engine.rebaseline("default")
+        engine.process(broken.take(slice(3001, None)))
+        *_, again = (each for each in engine.snapshot().episodes if each.alert == "JoinFailing")
+    assert (again.end, again.severity) == (None, "page")
+
+
 def test_a_model_that_leaves_a_failing_label_source_leaves_its_alert():
     with scratch_engine(parse_settings({})) as engine:
         engine.process(failing_join().take(slice(0, 7960)))

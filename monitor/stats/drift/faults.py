@@ -37,6 +37,7 @@ class Joining(Protocol):
     deadline: float  # and how long they could
     lead: int  # predictions before the first label
     outnumbered: bool  # there have been more labels than predictions
+    worked: bool  # before a rebaseline, so that this is no first start
 
 
 class Rejecting(Protocol):
@@ -77,7 +78,7 @@ def _joined_late(joining: Joining) -> bool:
 
     Labels of the predictions that were read could not outnumber them, and would begin after a pause.
     """
-    if joining.rounds or not joining.wait:
+    if joining.rounds or joining.worked or not joining.wait:
         return False
     skipped = (joining.predictions - joining.lead) / max(joining.unmatched, 1) - 1.0  # between two labels
     return joining.outnumbered or joining.lead <= _FIRST_LABEL_GAPS * skipped
