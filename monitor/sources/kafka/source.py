@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 Client = TypeVar("Client", KafkaAdminClient, KafkaConsumer)
 
 BATCH_ROWS = 25_000
-_SHORTEST_ROUND, _LONGEST_ROUND = 0.2, 1.0  # seconds; a full batch ends a round at once
+_SHORTEST_ROUND, _LONGEST_ROUND = 0.1, 1.0  # seconds; a full batch ends a round at once
 _QUIET_ROUND = 2.0  # with nothing to read, a round is only a survey
 _SURVEY_LIFE = 3.0
 _PATIENCE = 30.0  # for a partition that gives nothing, before the others go on
