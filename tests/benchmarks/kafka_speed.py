@@ -70,6 +70,7 @@ def _beside_peers(name, load):
             [lambda: run_daemon(load, "[failover]").rate, lambda: run_peer(load, exactly_once=True)]
         )
         yield against("Kafka with the changelog, against Quix Streams, exactly-once", *both, 2)
+        yield Profile("regression, with the changelog", libraries(load, "[failover]"), both[0] / both[1])
     if load.shape.models > 1:
         seconds = scrape_seconds(load)
         yield under("A scrape of 1,000 streams under full load, median (s)", np.median(seconds), 0.5)
@@ -82,11 +83,11 @@ def _medians(runs):
     return np.median([[run() for run in runs] for _ in range(_TURNS)], axis=0).tolist()
 
 
-def libraries(load):
+def libraries(load, extra=""):
     """The daemon's CPU-seconds on `load`, by library."""
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "monitor.toml")
-        config.write_text(load.settings(unique("profile")))
+        config.write_text(load.settings(unique("profile"), extra))
         return _ask("libraries", config, Path(folder, "state"), str(load.sent))
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from kafka import KafkaConsumer
 
+from monitor.cluster.log import KafkaLog
 from monitor.config.load import load_settings, with_options
 from monitor.daemon.service import Service
 from monitor.daemon.shard import Shard
@@ -23,6 +24,7 @@ from monitor.state.store import Store
 # Each of these does little but call its library. `past_limits` is ours, and is called within `decode_each`.
 _CALLS = (
     ("kafka-python", KafkaConsumer, "poll", 1),
+    ("kafka-python", KafkaLog, "_transact", 1),
     ("RocksDB", Store, "commit", 1),
     ("RocksDB", Store, "get_many", 1),
     ("msgspec", jsontext, "decode_each", 1),
