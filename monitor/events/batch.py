@@ -101,7 +101,7 @@ class Batch:
         return len(self.rows)
 
     def take(self, index: slice | Ints) -> Batch:
-        """Some of the rows, with the contexts and lists that they use."""
+        """A copy of some rows, with the contexts and lists that they use. The lists may be shared."""
         rows = joined([self.rows[index]]) if isinstance(index, slice) else np.take(self.rows, index)
         used = np.bincount(rows["context"], minlength=len(self.contexts)) > 0
         rows["context"] = (np.cumsum(used) - 1)[rows["context"]]
