@@ -1,8 +1,7 @@
 """One event at a time through the stream, with as little Python around it as will do."""
 
 import struct
-import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from math import nan
 from typing import Any
 
@@ -14,7 +13,7 @@ from monitor.calibrator.core import STREAM, Class, Core, Form, checked, label_to
 from monitor.errors import MonitorError
 from monitor.events.batch import EVENT
 from monitor.records import field_offset, zeros
-from monitor.stats.calibration.schedule import finish, stepper
+from monitor.stats.calibration.schedule import stepper
 from monitor.stats.calibration.scores import LARGEST
 from monitor.stats.steps import ISSUE, NEEDS_CLASS, NEEDS_SET, NO_STREAM, OUTCOME, SCORE, STEP
 
@@ -65,7 +64,6 @@ class OneAtATime:
         self._shape: object = None  # which inputs the last prediction had
         self._state: object = None  # the arrays that the stepper holds
         self._words = np.zeros(0)
-        self._finish: Callable[[], object] = lambda: None  # ends the stepper
 
     def predict_one(
         self,
@@ -169,10 +167,9 @@ class OneAtATime:
         """Let the stream move or grow its arrays if it must, and hand them to a new stepper."""
         words, outcomes = self._words, self._outcomes
         self._core.calibration.advance(self._inputs, self._steps, words, outcomes[:1], outcomes[1:])
-        self._state = state = self._memory.state
-        running = stepper(state, self._inputs, self._steps, words, words.view(np.int64), outcomes)
-        self._finish()
-        self._advance, self._finish = running.__next__, weakref.finalize(self, finish, running, self._steps)
+        lent = self._memory.state, self._inputs, self._steps, words, words.view(np.int64), outcomes
+        # The stepper only borrows its arrays, so they are kept for as long as it is.
+        self._advance, self._lent, self._state = stepper(*lent).__next__, lent, lent[0]
 
 
 _FLOATS = {float, np.float64}

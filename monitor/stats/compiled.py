@@ -24,10 +24,20 @@ _COMPILER = ("stats/compiled.py", "stats/linking.py")
 
 def compiled(function: Function) -> Function:
     """Compile on first call, release the GIL while running, and keep the machine code between runs."""
+    return _entry_point(function)
+
+
+def borrowing(function: Function) -> Function:
+    """Like `compiled`, but it counts no references: the caller keeps the arrays alive while it may run."""
+    return _entry_point(function, _nrt=False)
+
+
+def _entry_point(function: Function, **options: bool) -> Function:
     # numba watches only the function's own file, so an edited callee would give stale answers.
     numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
     try:
-        dispatcher = numba.njit(error_model="numpy", nogil=True, pipeline_class=WholeCompiler)(function)
+        build = numba.njit(error_model="numpy", nogil=True, pipeline_class=WholeCompiler, **options)
+        dispatcher = build(function)
         keep_on_disk(dispatcher)
         return cast("Function", dispatcher)
     finally:

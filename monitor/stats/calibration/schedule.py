@@ -10,7 +10,7 @@ from monitor.events.batch import Event
 from monitor.records import Floats, Ints, Records
 from monitor.stats.calibration.kernel import Inputs, run_steps
 from monitor.stats.calibration.layout import FIRST, State
-from monitor.stats.compiled import compiled, inner
+from monitor.stats.compiled import borrowing, compiled, inner
 from monitor.stats.steps import ISSUE, NO_STREAM, NOT_JUDGED, SCORE, Outcome, Step
 
 
@@ -105,7 +105,7 @@ def delayed_order(count: int, delay: int) -> Ints:
     return order
 
 
-@compiled
+@borrowing
 def stepper(
     state: State,
     inputs: Inputs,
@@ -118,12 +118,5 @@ def stepper(
 
     A call would spend microseconds handing some twenty arrays to compiled code. A generator keeps them.
     """
-    while steps[0].stream != NO_STREAM:
+    while True:
         yield run_steps(state, inputs, steps, FIRST, words, tokens, outcomes[:1], outcomes[1:])[0]
-
-
-def finish(running: Iterator[int], steps: Records[Step]) -> None:
-    """End a stepper. numba never frees the arrays of a generator that is dropped half-way."""
-    stream, steps[0].stream = steps[0].stream, NO_STREAM
-    next(running, None)
-    steps[0].stream = stream
