@@ -26,6 +26,8 @@ for _position, _command in enumerate(_COMMANDS):
 
 
 def main() -> None:
+    # No command multiplies large matrices, and each copy of OpenBLAS would start a spinning thread a core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app()
         sys.stdout.flush()

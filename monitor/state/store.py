@@ -138,7 +138,7 @@ class Store:
     def _open(self, *, create: bool = False) -> rocksdict.Rdict:
         if self._db is None:
             self._large = self.size > _LARGE_BYTES
-            options = _options(create=create, large=self._large)
+            options = _options(create=create, large=self._large, scratch=not self._durable)
             # Unless the family is named, a store opens again with no filters and none of these limits.
             self._db = rocksdict.Rdict(str(self.folder), options, {"default": options})
         return self._db
@@ -153,7 +153,7 @@ class Store:
             raise StoreError(f"cannot {verb} the state in {self.folder}: {error}{advice}") from None
 
 
-def _options(*, create: bool, large: bool) -> rocksdict.Options:
+def _options(*, create: bool, large: bool, scratch: bool) -> rocksdict.Options:
     table = rocksdict.BlockBasedOptions()
     table.set_bloom_filter(10, False)
     table.set_block_cache(rocksdict.Cache((48 if large else 8) * _MB))
@@ -168,7 +168,12 @@ def _options(*, create: bool, large: bool) -> rocksdict.Options:
     options.set_write_buffer_size(_BUFFER_BYTES)
     options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_memtable_whole_key_filtering(True)
-    options.set_level_zero_file_num_compaction_trigger(8)  # a quarter less compaction than at 4
+    # Files gather before they are merged; longer in scratch space, which may be gone before merging pays.
+    files = 32 if scratch else 8
+    options.set_level_zero_file_num_compaction_trigger(files)
+    options.set_level_zero_slowdown_writes_trigger(files + 12)
+    options.set_level_zero_stop_writes_trigger(files + 28)
+    options.set_max_bytes_for_level_base(files * 32 * _MB)
     options.set_target_file_size_base(32 * _MB)
     options.set_max_open_files(512)
     options.set_keep_log_file_num(2)

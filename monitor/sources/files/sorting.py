@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any, NamedTuple, cast
 
+import lz4.block
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -48,7 +49,8 @@ class _Block(NamedTuple):
     first: tuple[float, ...]
     last: tuple[float, ...]
     offset: int
-    size: int
+    stored: int  # bytes on disk
+    size: int  # and in memory
 
 
 class _Stored(msgspec.Struct, array_like=True):
@@ -110,14 +112,16 @@ class Sorter:
         self._scratch.seek(self._end)
         for start in range(0, len(ranks), step):
             index = ranks[start : start + step]
-            size = self._scratch.write(_encode(events.take(index)))
-            blocks.append(_Block(_place(columns, index[0]), _place(columns, index[-1]), self._end, size))
-            self._end += size
+            data = _encode(events.take(index))
+            stored = self._scratch.write(lz4.block.compress(data, "fast", 4))  # most fields are absent
+            ends = _place(columns, index[0]), _place(columns, index[-1])
+            blocks.append(_Block(*ends, self._end, stored, len(data)))
+            self._end += stored
         return blocks
 
     def _read(self, block: _Block) -> Events:
         self._scratch.seek(block.offset)
-        stored = msgspec.msgpack.decode(self._scratch.read(block.size), type=_Stored)
+        stored = msgspec.msgpack.decode(lz4.block.decompress(self._scratch.read(block.stored)), type=_Stored)
         batch = Batch(
             cast("Records[Event]", np.frombuffer(stored.rows, EVENT)),
             stored.contexts,
