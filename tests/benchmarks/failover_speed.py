@@ -2,11 +2,12 @@
 
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from tests.benchmarks.kafka_load import Load, Shape
 from tests.benchmarks.processes import cpu_of_children, matched, start_up_seconds
-from tests.benchmarks.table import under
+from tests.benchmarks.table import medians, under
 from tests.support.fleet import daemons, fleet_settings
 from tests.support.kafka import unique
 from tests.support.servers import wait_for
@@ -19,7 +20,7 @@ def rows(broker, scale):
     )
     shapes = [Shape(int(300_000 * scale), int(50_000 * scale), name=name) for name in "ab"]
     loads = [Load(broker, shape).fill() for shape in shapes]
-    one, two = (cpu_seconds(loads, shards) for shards in ({}, {"a": ["a-0"], "b": ["b-0"]}))
+    one, two = medians([partial(cpu_seconds, loads, shards) for shards in ({}, {"a": ["a-0"], "b": ["b-0"]})])
     yield under("CPU of two shards over that of one", two / one, 1.25)
 
 

@@ -17,12 +17,10 @@ import numpy as np
 from tests.benchmarks.http_speed import intake_rate
 from tests.benchmarks.kafka_load import Load, Shape
 from tests.benchmarks.processes import cpu_of_children, cpu_so_far, matched, peak_megabytes, start_up_seconds
-from tests.benchmarks.table import Profile, against, under
+from tests.benchmarks.table import Profile, against, medians, under
 from tests.support.daemon import Daemon
 from tests.support.kafka import unique
 from tests.support.servers import wait_for
-
-_TURNS = 3
 
 
 class Run(NamedTuple):
@@ -60,13 +58,13 @@ def _beside_peers(name, load):
     """The rows for one load. Returns the daemon's rate."""
     runs = [lambda: run_daemon(load).rate, lambda: run_peer(load)]
     runs += [lambda: intake_rate(load.shape)] * (not load.shape.nested)  # HTTP takes no mapping
-    ours, peer, *over_http = _medians(runs)
+    ours, peer, *over_http = medians(runs)
     yield against(f"Kafka, {name}, against Quix Streams", ours, peer, 2.5)
     yield Profile(name, libraries(load), ours / peer)
     for rate in over_http:
         yield against(f"HTTP, {name}, against Kafka", rate, ours, 1)
     if name == "regression":
-        both = _medians(
+        both = medians(
             [lambda: run_daemon(load, "[failover]").rate, lambda: run_peer(load, exactly_once=True)]
         )
         yield against("Kafka with the changelog, against Quix Streams, exactly-once", *both, 2)
@@ -76,11 +74,6 @@ def _beside_peers(name, load):
         yield under("A scrape of 1,000 streams under full load, median (s)", np.median(seconds), 0.5)
         yield under("The slowest of those scrapes (s)", max(seconds), 0.5)
     return ours
-
-
-def _medians(runs):
-    """The runs take turns, so that a busy spell of the machine falls on all alike."""
-    return np.median([[run() for run in runs] for _ in range(_TURNS)], axis=0).tolist()
 
 
 def libraries(load, extra=""):
@@ -191,7 +184,7 @@ def _measure(daemon, load, group, messages):
 
         wait_for(lambda: "ready" in daemon.log and _coordinated(finished), "the last record", 3600, 0.5)
         wait_for(lambda: matched(daemon) == load.labels, "every label to show as matched", 30, 1.0)
-        peak = peak_megabytes(daemon)
+        peak = peak_megabytes(daemon.process)
         assert daemon.stop() == 0, daemon.log
     return Run(messages / (cpu_of_children() - before - start_up), peak)
 

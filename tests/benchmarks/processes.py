@@ -27,16 +27,16 @@ def cpu_so_far(daemon):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def resident_megabytes(daemon):
-    return _megabytes(daemon, "VmRSS")
+def resident_megabytes(process):
+    return _megabytes(process, "VmRSS")
 
 
-def peak_megabytes(daemon):
-    return _megabytes(daemon, "VmHWM")
+def peak_megabytes(process):
+    return _megabytes(process, "VmHWM")
 
 
-def _megabytes(daemon, field):
-    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+def _megabytes(process, field):
+    status = Path(f"/proc/{process.pid}/status").read_text()
     return int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024
 
 

@@ -1,16 +1,18 @@
 """`replay` beside MAPIE with ACI, in rows per CPU-second of the whole process."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
 
-from tests.benchmarks.calibrator_speed import mapie
+from tests.benchmarks.calibrator_speed import REPEATS, mapie
+from tests.benchmarks.processes import cpu_of_children, peak_megabytes
 from tests.benchmarks.table import against
 
 
@@ -38,30 +40,26 @@ def measure(count, *options, shuffled=False):
     with tempfile.TemporaryDirectory() as folder:
         write_stream(path := Path(folder) / "rows.csv", count, shuffled=shuffled)
         command = [sys.executable, "-m", "monitor", "replay", str(path), "--json", *options]
+        before, megabytes = cpu_of_children(), 0.0
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            # Its own peak: the one that `wait4` gives begins at this process's.
+            while process.poll() is None:
+                with suppress(TypeError):  # it has just ended
+                    megabytes = peak_megabytes(process)
+                time.sleep(0.05)
             output = process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
+    assert process.returncode == 0
     assert json.loads(output)["labels"]["matched"] == count
-    return Run(count / (usage.ru_utime + usage.ru_stime), usage.ru_maxrss / 1024)
+    return Run(count / (cpu_of_children() - before), megabytes)
 
 
 def rows(scale=1.0):
     count = int(1_000_000 * scale)
     measure(1000)  # fills the cache of compiled code
-    small, large = measure(count), measure(10 * count)
-    measured = [
-        (
-            f"replay, {count:,} rows in {small.megabytes:.0f} MB, against MAPIE with ACI",
-            small.rate,
-            mapie(2000),
-            30,
-        ),
-        (
-            f"replay, ten times the rows in {large.megabytes:.0f} MB, against itself",
-            large.rate,
-            small.rate,
-            10 / 12,
-        ),
-    ]
-    return [against(*row) for row in measured]
+    small, large = sorted(measure(count) for _ in range(REPEATS)), measure(10 * count)
+    # The peer's figure is its best too; the long run, made once, is held against the median.
+    best, median = small[-1], small[REPEATS // 2]
+    name = f"replay, {count:,} rows in {best.megabytes:.0f} MB, against MAPIE with ACI"
+    yield against(name, best.rate, mapie(2000), 30)
+    name = f"replay, ten times the rows in {large.megabytes:.0f} MB, against itself"
+    yield against(name, large.rate, median.rate, 10 / 12)

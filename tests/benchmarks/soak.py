@@ -33,7 +33,8 @@ def soak(broker, folder, events):
         changelog = broker.folder / "data" / f"{group}.changelog.default-0"
 
         def measure():
-            return resident_megabytes(daemon), _megabytes(daemon.state), _megabytes(changelog, "*.log")
+            memory = resident_megabytes(daemon.process)
+            return memory, _megabytes(daemon.state), _megabytes(changelog, "*.log")
 
         for start in range(0, step * _STEPS, step):
             with _peaks(measure) as peaks:

@@ -2,6 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+_TURNS = 3
+
 
 class Row(NamedTuple):
     name: str
@@ -48,3 +52,8 @@ def against(name, ours, peer, least_ratio):
 
 def under(name, ours, limit):
     return Row(name, ours, limit, None)
+
+
+def medians(runs):
+    """The runs take turns, so that a busy spell of the machine falls on all alike."""
+    return np.median([[run() for run in runs] for _ in range(_TURNS)], axis=0).tolist()
