@@ -19,7 +19,7 @@ from monitor.events.batch import EVENT, Batch, Context, Event, Fault, concatenat
 from monitor.records import Ints, Records
 
 BLOCK_BYTES = 2**19
-MERGE_BYTES = 2**23  # read at least this much before each sort
+MERGE_BYTES = 2**22  # read at least this much before each sort
 MOST_OVERLAP = 64  # blocks that a merge may hold open at once
 
 
