@@ -48,9 +48,10 @@ def rows(broker, scale):
     latency, idle = live(broker, rates["regression"] / 2, 20 * scale)
     yield under("Label to gauge at half load, 99th percentile (s)", latency, 1.0)
     yield under("Idle (% of a core)", 100 * idle, 2.0)
-    many = shape(11_000_000, 10_000_000)
-    run = with_many_pending(broker, many)
+    many = shape(12_000_000, 10_000_000)
+    run, seconds = with_many_pending(broker, many)
     yield against(f"Kafka, {many.late:,} pending, against itself", run.rate, rates["regression"], 0.5)
+    yield Profile(f"{many.late:,} pending", seconds, run.rate / rates["regression"])
     yield under(f"Kafka, {many.late:,} pending (MB resident)", run.megabytes, 600)
 
 
@@ -103,15 +104,21 @@ def run_peer(load, exactly_once=False):
 
 
 def with_many_pending(broker, shape):
-    """The rate once `shape.late` predictions are pending and labels flow, and the peak memory throughout."""
-    load, group = Load(broker, shape), unique("speed")
+    """The rate once `shape.late` predictions are pending and labels flow, and the peak memory throughout.
+
+    The rate is of the first half of that flow. Also gives the CPU-seconds of the second, by library.
+    """
+    load, group, half = Load(broker, shape), unique("speed"), (shape.late + shape.predictions) // 2
     with tempfile.TemporaryDirectory() as folder:
         daemon = Daemon(Path(folder), load.settings(group))
         filling = _measure(daemon, load.fill(0, shape.late), group, shape.late)
-        load.fill(shape.late, shape.predictions)
+        load.fill(shape.late, half)
         steady = _measure(daemon, load, group, load.sent - shape.late)
+        before, config = load.sent, Path(folder, "profile.toml")
+        config.write_text(load.fill(half, shape.predictions).settings(group))
+        seconds = _ask("libraries", config, daemon.state, str(load.sent - before))
     load.delete()
-    return Run(steady.rate, max(filling.megabytes, steady.megabytes))
+    return Run(steady.rate, max(filling.megabytes, steady.megabytes)), seconds
 
 
 def scrape_seconds(load):

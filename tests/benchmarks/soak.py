@@ -73,7 +73,9 @@ def main():
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--events", type=int, default=20_000_000)
     events = options.parse_args().events
-    with Broker() as broker, tempfile.TemporaryDirectory() as folder:
+    # By default a broker keeps what was trimmed for up to five minutes, which is most of this run.
+    prompt = {"log.retention.check.interval.ms": 1000}
+    with Broker(**prompt) as broker, tempfile.TemporaryDirectory() as folder:
         samples = soak(broker, Path(folder), events)
     print(f"peak MB in each third of {events:,} events")
     third, grew = _STEPS // 3, []
