@@ -41,13 +41,14 @@ def measure(count, *options, shuffled=False):
         write_stream(path := Path(folder) / "rows.csv", count, shuffled=shuffled)
         command = [sys.executable, "-m", "monitor", "replay", str(path), "--json", *options]
         before, megabytes = cpu_of_children(), 0.0
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        summary = Path(folder) / "summary.json"  # a pipe that nobody reads meanwhile could fill
+        with summary.open("w") as out, subprocess.Popen(command, stdout=out) as process:
             # Its own peak: the one that `wait4` gives begins at this process's.
             while process.poll() is None:
                 with suppress(TypeError):  # it has just ended
                     megabytes = peak_megabytes(process)
                 time.sleep(0.05)
-            output = process.stdout.read()
+        output = summary.read_text()
     assert process.returncode == 0
     assert json.loads(output)["labels"]["matched"] == count
     return Run(count / (cpu_of_children() - before), megabytes)
